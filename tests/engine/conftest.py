@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from maskwright.engine import guide
 from maskwright.engine.drafts import Drafter
 from maskwright.engine.embedded import loading
 from maskwright.engine.embedded.packed import PackedRunner
@@ -48,7 +49,7 @@ def start(monkeypatch):
         start.steps = []
         monkeypatch.setattr(PackedRunner, "forward", watched)
         monkeypatch.setattr(loading, "Scheduler", scheduler)
-        monkeypatch.setattr(loading, "Drafter", scripted_drafter(guess) if guess else Drafter)
+        monkeypatch.setattr(guide, "Drafter", scripted_drafter(guess) if guess else Drafter)
         context = pages and pages * 16
         engines.append(loading.start(model or tiny_model(), byte_tokenizer(), concurrency, context, drafts or guess))
         return engines[-1]

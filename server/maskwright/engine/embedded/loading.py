@@ -9,7 +9,6 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTra
 
 from maskwright.engine.catalogue import ModelSpec
 from maskwright.engine.devices import choose_device, free_memory, is_out_of_memory
-from maskwright.engine.drafts import Drafter
 from maskwright.engine.embedded.check import Probe, choose_runner, with_graphs
 from maskwright.engine.embedded.decoder import Decoder
 from maskwright.engine.embedded.packed import PackedRunner
@@ -18,7 +17,7 @@ from maskwright.engine.embedded.runner import Limits, Runner
 from maskwright.engine.embedded.runtime import EmbeddedEngine
 from maskwright.engine.embedded.sampling import make_sampler
 from maskwright.engine.embedded.scheduler import Scheduler
-from maskwright.engine.spelling import Speller
+from maskwright.engine.guide import Guide
 from maskwright.failures import Failure
 from maskwright_grammars import Vocabulary
 
@@ -90,11 +89,8 @@ def make_decoder(
     scheduler = Scheduler(PageAllocator(pages, cache_limit if runner.rolls_back else 0), max_concurrency, token_budget)
 
     vocabulary = Vocabulary.from_tokenizer(tokenizer, size=probe.width, eos_ids=_end_tokens(model))
-    real_tokens = [token for token in tokenizer.get_vocab().values() if token < probe.width]
     sampler = make_sampler(device, model.dtype, vocabulary.size, token_budget)
-    speller = Speller(tokenizer, vocabulary)
-    drafter = Drafter(vocabulary, speller) if drafts and runner.rolls_back else None
-    return kind(scheduler, runner, sampler, vocabulary, real_tokens, speller, drafter), context_length
+    return kind(scheduler, runner, sampler, Guide(tokenizer, vocabulary, drafts and runner.rolls_back)), context_length
 
 
 def read_model(spec: ModelSpec, device: torch.device) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:

@@ -1,41 +1,51 @@
 """What some requests want done with the logits: penalties and bias before sampling, log-probabilities after it."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from maskwright.engine.embedded.sampling.draws import LOGIT_LIMIT
 from maskwright.engine.embedded.sampling.portable import BLOCK_ROWS, masked
-from maskwright.engine.embedded.scheduler import Work
+from maskwright.engine.guide import Wanted
 from maskwright.engine.interface import Logprobs, Sampling
+from maskwright.engine.sequence import Turn
 
 
-def penalises(sampling: Sampling) -> bool:
-    return bool(sampling.presence_penalty or sampling.frequency_penalty)
+class Shifts(NamedTuple):
+    """What is added to which logits."""
+
+    rows: list[int]
+    tokens: list[int]
+    amounts: list[float]
 
 
-def adjusted(logits: torch.Tensor, plan: list[Work]) -> torch.Tensor:
-    """The logits themselves if no request has a penalty or a bias, else a copy."""
-    rows: list[int] = []
-    tokens: list[int] = []
-    shifts: list[float] = []
-    for work in plan:
-        sampling = work.sequence.request.sampling
-        if not work.chunk.samples or not (sampling.logit_bias or penalises(sampling)):
+def shifts(turns: Iterable[Turn]) -> Shifts:
+    found = Shifts([], [], [])
+    for turn in turns:
+        sampling = turn.sequence.request.sampling
+        if not turn.rows or not (sampling.logit_bias or sampling.penalises):
             continue
-        uses = work.sequence.uses.copy()
+        uses = turn.sequence.uses.copy()
         shift = {token: _shift(sampling, token, uses[token]) for token in (*sampling.logit_bias, *uses)}
-        for row, guess in zip(work.rows, [None, *work.guesses], strict=True):
+        for row, guess in zip(turn.rows, [None, *turn.guesses], strict=True):
             if guess is not None:
                 uses[guess] += 1
                 shift[guess] = _shift(sampling, guess, uses[guess])
-            rows += [row] * len(shift)
-            tokens += shift
-            shifts += shift.values()
-    if not rows:
+            found.rows.extend([row] * len(shift))
+            found.tokens.extend(shift)
+            found.amounts.extend(shift.values())
+    return found
+
+
+def adjusted(logits: torch.Tensor, shifts: Shifts) -> torch.Tensor:
+    """The logits themselves if no request has a penalty or a bias, else a copy."""
+    if not shifts.rows:
         return logits
     scores = logits.to(torch.float32, copy=True)
-    scores[torch.tensor(rows), torch.tensor(tokens)] += scores.new_tensor(shifts)
+    scores[torch.tensor(shifts.rows), torch.tensor(shifts.tokens)] += scores.new_tensor(shifts.amounts)
     return scores
 
 
@@ -44,8 +54,7 @@ def _shift(sampling: Sampling, token: int, uses: int) -> float:
     return min(max(sampling.logit_bias.get(token, 0.0) - penalty, -LOGIT_LIMIT), LOGIT_LIMIT)
 
 
-def logprobs(logits: torch.Tensor, masks: NDArray[np.int32], wanted: list[tuple[int, int, int]]) -> list[Logprobs]:
-    """A record for each (row, token, size of the top)."""
+def logprobs(logits: torch.Tensor, masks: NDArray[np.int32], wanted: Wanted) -> list[Logprobs]:
     records = []
     for start in range(0, len(wanted), BLOCK_ROWS):
         rows, tokens, sizes = map(list, zip(*wanted[start : start + BLOCK_ROWS], strict=True))
