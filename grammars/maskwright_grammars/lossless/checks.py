@@ -75,7 +75,10 @@ def custom_validator(core: Core) -> str | None:
     name = _function_name(core)
     if name.endswith("apply_known_metadata.<locals>.val_func"):
         return "of a Predicate"
-    return None if not name or _COVERED.fullmatch(name) else name.rpartition("<locals>.")[2]
+    if not name or _COVERED.fullmatch(name):
+        return None
+    qualified_name: str = _named(core).__qualname__
+    return qualified_name.rpartition("<locals>.")[2]
 
 
 def choices(core: Core) -> list[Core]:
@@ -124,12 +127,16 @@ def settled(core: Core, definitions: Definitions) -> Core:
 
 
 def _function_name(core: Core) -> str:
-    function = function_of(core)
-    if function is None:
+    if function_of(core) is None:
         return ""
+    named = _named(core)
+    return f"{getattr(named, '__module__', None)}.{named.__qualname__}"
+
+
+def _named(core: Core) -> Any:
+    function = function_of(core)
     function = function.func if isinstance(function, partial) else function
-    named = function if hasattr(function, "__qualname__") else type(function)
-    return f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"
+    return function if hasattr(function, "__qualname__") else type(function)
 
 
 def _moved(core: Core, checks: Checks, definitions: Definitions) -> Core | None:

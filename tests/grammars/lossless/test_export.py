@@ -135,9 +135,9 @@ def test_unenforced_names_each_validator_at_its_place():
     assert unenforced(Outer) == [
         ("", "required fields kept out of the schema: hidden"),
         ("", "the post-init method of Outer"),
-        ("/properties/a~1b", "the validator pydantic.types.PathType.validate_file"),
+        ("/properties/a~1b", "the validator PathType.validate_file"),
         ("/$defs/Inner", "the validator Inner.agree"),
-        ("/$defs/Inner/properties/card", "the validator builtins.str.strip"),
+        ("/$defs/Inner/properties/card", "the validator str.strip"),
     ]
 
 
