@@ -1,5 +1,6 @@
 """Schemas to token masks."""
 
+from maskwright_grammars.batches import fill_masks
 from maskwright_grammars.constraints import (
     Backend,
     Layout,
@@ -27,6 +28,7 @@ __all__ = [
     "compile_ebnf",
     "compile_regex",
     "compile_schema",
+    "fill_masks",
     "json_schema",
     "validate_document",
 ]

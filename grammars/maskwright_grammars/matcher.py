@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache, cached_property
 from operator import index
+from struct import Struct
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -12,9 +13,9 @@ from numba import int64
 
 from maskwright_grammars.machine.distances import measure
 from maskwright_grammars.machine.lookahead import complete, forced
+from maskwright_grammars.machine.memo import MemoFull
 from maskwright_grammars.machine.memory import Int32s, address_of
 from maskwright_grammars.machine.program import TEXT
-from maskwright_grammars.machine.scans import ScansFull
 from maskwright_grammars.machine.state import TEXT_SHARE, TOP, ArenaFull
 from maskwright_grammars.machine.tokens import accept, can_end, roll_back, start
 from maskwright_grammars.machine.walk import fill
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _FIRST_ARENA = 1 << 14  # words; enough for a few hundred tokens
+_pack = Struct("3q").pack
 
 
 @cache
@@ -52,13 +54,12 @@ class ProgramGrammar:
 
 
 class ProgramMatcher:
-    __slots__ = ("_accept", "_arena", "_grammar", "_memory", "_program", "_vocabulary")
+    __slots__ = ("_accept", "_arena", "_grammar", "_memory", "_program", "_vocabulary", "addresses")
 
     def __init__(self, grammar: ProgramGrammar) -> None:
         self._grammar = grammar
         self._program, self._vocabulary = grammar.address, grammar.vocabulary.address
-        self._memory = np.empty(_FIRST_ARENA, np.int32)
-        self._arena = address_of(self._memory)
+        self._use(np.empty(_FIRST_ARENA, np.int32))
         self._accept = _compiled_accept()
         start(self._arena, self._program)
 
@@ -66,10 +67,8 @@ class ProgramMatcher:
         while True:
             try:
                 return fill(self._arena, self._program, self._vocabulary, row)
-            except ArenaFull:
-                self._grow()
-            except ScansFull:
-                self._grammar.vocabulary.forget_scans()
+            except (ArenaFull, MemoFull) as error:
+                self.make_room(error)
             except TypeError:
                 raise TypeError(
                     "the row must be a writable, contiguous, one-dimensional NumPy array of int32"
@@ -79,8 +78,8 @@ class ProgramMatcher:
         while True:
             try:
                 return self._accept(self._arena, self._program, self._vocabulary, token)
-            except ArenaFull:
-                self._grow()
+            except ArenaFull as error:
+                self.make_room(error)
             except OverflowError:
                 return False
 
@@ -106,14 +105,21 @@ class ProgramMatcher:
         while True:
             try:
                 return kernel(self._arena, self._program, *arguments)
-            except ArenaFull:
-                self._grow()
+            except ArenaFull as error:
+                self.make_room(error)
 
-    def _grow(self) -> None:
+    def make_room(self, cause: ArenaFull | MemoFull) -> None:
+        if isinstance(cause, MemoFull):
+            self._grammar.vocabulary.forget_memo()
+            return
         old, text = self._memory, len(self._memory) // TEXT_SHARE
         new = np.empty(2 * len(old), np.int32)
         new[: old[TOP]], new[-text:] = old[: old[TOP]], old[-text:]
-        self._memory, self._arena = new, address_of(new)
+        self._use(new)
+
+    def _use(self, memory: Int32s) -> None:
+        self._memory, self._arena = memory, address_of(memory)
+        self.addresses = _pack(self._arena, self._program, self._vocabulary)  # as a row of a batch's table
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a matcher cannot be copied; make another, or use rollback")

@@ -11,7 +11,7 @@ from maskwright_grammars.machine.memory import address_of
 from maskwright_grammars.tokenizers import token_bytes
 from maskwright_grammars.warming import warm
 
-SCAN_BYTES = 256 << 20  # the most that a vocabulary keeps of scans; beyond it they are forgotten and made again
+MEMO_BYTES = 256 << 20  # the most that a vocabulary keeps of scans; beyond it they are forgotten and made again
 
 
 class Vocabulary:
@@ -30,7 +30,7 @@ class Vocabulary:
         self.tokens = [token or b"" for token in tokens[: self.size]] + [b""] * (self.size - len(tokens))
         for token in self.eos_ids:
             self.tokens[token] = b""
-        self._memory = trie.lay_out(self.tokens, self.eos_ids, SCAN_BYTES // 4)
+        self._memory = trie.lay_out(self.tokens, self.eos_ids, MEMO_BYTES // 4)
         self.address = address_of(self._memory)
         warm(self)
 
@@ -45,8 +45,8 @@ class Vocabulary:
     def decode(self, tokens: Iterable[int]) -> bytes:
         return b"".join([self.tokens[token] for token in tokens])
 
-    def forget_scans(self) -> None:
-        trie.forget_scans(self._memory)
+    def forget_memo(self) -> None:
+        trie.forget_memo(self._memory)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy must not keep this one's address."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from maskwright_grammars.batches import fill_masks
 from maskwright_grammars.compiler.programs import schema_program
 from maskwright_grammars.machine.program import SPACED
 from maskwright_grammars.machine.tokens import roll_back
@@ -31,6 +32,7 @@ def warm(vocabulary: Vocabulary) -> None:
             matcher.fill_mask(row)
             matcher.accept(by_byte.get(byte, -1))
     matcher.rollback(0)
+    fill_masks([matcher], row[None])
     _ = matcher.is_complete, matcher.forced_bytes(), matcher.completion(1)  # or they would compile in mid-request
     for kernel in fill, roll_back:  # from here on an argument of another type is converted or refused
         cast(Any, kernel).disable_compile()

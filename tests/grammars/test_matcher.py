@@ -153,7 +153,7 @@ def test_regex_and_choice_give_plain_text():
 
 
 def test_masks_stay_right_when_the_scans_are_forgotten(monkeypatch):
-    monkeypatch.setattr(vocabulary, "SCAN_BYTES", 1 << 14)
+    monkeypatch.setattr(vocabulary, "MEMO_BYTES", 1 << 14)
     cramped = Vocabulary(CROSSING.tokens, CROSSING.eos_ids)
     for length in range(60):
         schema, text = {"type": "string", "pattern": f"^a{{{length}}}b"}, b'"' + b"a" * length

@@ -14,6 +14,7 @@ from maskwright_grammars.automata.language import Language
 from maskwright_grammars.compiler.graph import Container, Run, Value
 from maskwright_grammars.compiler.pruning import Reach, member_heights, reach
 from maskwright_grammars.limits import MAX_DEPTH, UNBOUNDED
+from maskwright_grammars.machine import bands
 from maskwright_grammars.machine import program as p
 from maskwright_grammars.machine.memory import Int32s
 from maskwright_grammars.schema.forms import ANY_TEXT
@@ -22,12 +23,15 @@ from maskwright_grammars.schema.forms import ANY_TEXT
 @memoised(32, lambda words, *_: words.nbytes)
 def automaton_words(dfa: Dfa, mode: int) -> Int32s:
     columns = dfa.classes + 1
-    first_state = p.BOUNDS + 2 * len(columns)
     width = 1 + dfa.table.shape[1]
-    header = [*(np.frombuffer(dfa.digest[:8], np.int32) ^ mode), mode, first_state + width, len(columns)]
+    touched = bands.of_classes(dfa.bounds, dfa.classes, width - 1)
+    first_bands = p.BOUNDS + 2 * len(columns)
+    first_state = first_bands + len(touched)
+    digest = np.frombuffer(dfa.digest[:8], np.int32) ^ mode
+    header = [*digest, mode, first_state + width, len(columns), width, first_bands]
     ascii_columns = columns[np.searchsorted(dfa.bounds, np.arange(128), "right") - 1]
     states = np.column_stack((dfa.shortest, first_state + width * dfa.table))
-    return np.concatenate((header, ascii_columns, dfa.bounds, columns, states.ravel()), dtype=np.int32)
+    return np.concatenate((header, ascii_columns, dfa.bounds, columns, touched, states.ravel()), dtype=np.int32)
 
 
 class Writer:

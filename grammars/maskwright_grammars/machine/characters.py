@@ -46,6 +46,14 @@ def _decode_utf8(stage: int, bits: int, byte: int) -> tuple[int, int]:
     return (0, bits) if stage == 1 else (stage - 1 | bits << _STAGE_BITS, 0)
 
 
+@inline
+def utf8_range(partial: int) -> tuple[int, int]:
+    """The first and the last code point that the UTF-8 so far may become."""
+    stage, bits = partial & _STAGE, partial >> _STAGE_BITS
+    lowest = 0x80 if stage == 1 else 0x800 if stage == 2 else 0x10000
+    return max(bits << 6 * stage, lowest), ((bits + 1) << 6 * stage) - 1
+
+
 @kernel
 def _decode_escape(stage: int, bits: int, byte: int) -> tuple[int, int]:
     if stage == _PAIR:
@@ -122,8 +130,8 @@ def _needed_after(program: Words, automaton: int, state: int, first: int, last: 
 def needed_after_partial(program: Words, automaton: int, state: int, partial: int) -> int:
     stage, bits = partial & _STAGE, partial >> _STAGE_BITS
     if stage < _ESCAPE:
-        first = max(bits << 6 * stage, 0x80 if stage == 1 else 0x800 if stage == 2 else 0x10000)
-        return _needed_after(program, automaton, state, first, ((bits + 1) << 6 * stage) - 1)
+        first, last = utf8_range(partial)
+        return _needed_after(program, automaton, state, first, last)
     mode, best = program[automaton + MODE], UNBOUNDED
     if stage == _ESCAPE and mode != QUOTE:
         for character in _ESCAPED[:-1]:

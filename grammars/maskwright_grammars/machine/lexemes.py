@@ -62,8 +62,8 @@ def apply_scans(arena: Words, program: Words, vocabulary: Words, row: Int32s, no
         if vocabulary[scan + scans.ACCEPTING]:
             ending = _about_to_end(arena, program, state, lexeme, vocabulary[scan + scans.ACCEPTING])
             missing = program[lexeme + p.MIN_LENGTH] - length
-            if not _walk_exits(arena, program, vocabulary, row, scan, ending, missing):
-                _try_each_exit(arena, program, vocabulary, row, scan, node, state)
+            doubtful = _walk_exits(arena, program, vocabulary, row, scan, ending, missing)
+            _try_each(arena, program, vocabulary, row, doubtful, node, state)
             arena[s.TOP] = top
 
 
@@ -91,41 +91,43 @@ def _about_to_end(arena: Words, program: Words, state: int, lexeme: int, accepti
 @inline
 def _walk_exits(
     arena: Words, program: Words, vocabulary: Words, row: Int32s, scan: int, ending: int, missing: int
-) -> bool:
-    """Allow the leaving tokens that add at least `missing` characters. False if some depend on their own text."""
-    settled = True
+) -> int:
+    """Allow the leaving tokens that add at least `missing` characters.
+
+    Those that may depend on their own text are only listed in the vocabulary's scratch, up to the address returned.
+    """
+    doubtful = vocabulary[t.FOUND]
     node, state, visit = vocabulary[vocabulary[scan + scans.EXITS] + seen.CHILD], ending, 0
+    doubted = 0  # the visit from which on the tokens are doubtful
     while node or visit:
         if not node:
             node, state, arena[s.TOP] = arena[visit + _NODE], arena[visit + _STATE], visit
-            visit = arena[visit + _BELOW]
+            doubted, visit = doubted * (doubted != visit), arena[visit + _BELOW]
             continue
         byte, sibling = vocabulary[node + seen.SYMBOL], vocabulary[node + seen.SIBLING]
         after = step(arena, program, state, byte)
-        if after and byte == p.COMMA and arena[after + s.SEEN] > ending:
-            # The unknown text has been remembered, and what it really is decides which members are left.
-            settled, after = False, 0
         if not is_viable(arena, program, after):
             node = sibling
             continue
-        for pair in range(vocabulary[node + scans.PAIRS], vocabulary[node + scans.PAIRS_END], 2):
-            if vocabulary[pair + 1] >= missing:
-                allow(row, vocabulary[pair])
         below, visit = visit, s.allocate(arena, _VISIT)
         arena[visit + _NODE], arena[visit + _STATE], arena[visit + _BELOW] = sibling, state, below
+        if not doubted and byte == p.COMMA and arena[after + s.SEEN] > ending:
+            doubted = visit  # the unknown text has been remembered, and what it really is may leave fewer members
+        for pair in range(vocabulary[node + scans.PAIRS], vocabulary[node + scans.PAIRS_END], 2):
+            if doubted:
+                vocabulary[doubtful] = vocabulary[pair]
+                doubtful += 1
+            elif vocabulary[pair + 1] >= missing:
+                allow(row, vocabulary[pair])
         node, state = vocabulary[node + seen.CHILD], after
-    return settled
+    return doubtful
 
 
-@kernel
-def _try_each_exit(
-    arena: Words, program: Words, vocabulary: Words, row: Int32s, scan: int, node: int, state: int
-) -> None:
+@inline
+def _try_each(arena: Words, program: Words, vocabulary: Words, row: Int32s, end: int, node: int, state: int) -> None:
     top = arena[s.TOP]
-    for pair in range(vocabulary[scan + scans.LEAVING], vocabulary[scan + scans.LEAVING_END], 2):
-        token = vocabulary[pair]
-        if not row[token >> 5] >> (token & 31) & 1:
-            start, end = t.bytes_of(vocabulary, token)
-            if feed(arena, program, vocabulary, state, start + vocabulary[node + t.DEPTH], end):
-                allow(row, token)
-            arena[s.TOP] = top
+    for index in range(vocabulary[t.FOUND], end):
+        first, last = t.bytes_of(vocabulary, vocabulary[index])
+        if feed(arena, program, vocabulary, state, first + vocabulary[node + t.DEPTH], last):
+            allow(row, vocabulary[index])
+        arena[s.TOP] = top

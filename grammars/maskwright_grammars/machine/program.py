@@ -44,11 +44,14 @@ AUTOMATON, MIN_LENGTH, MAX_LENGTH = 0, 1, 2
 ENDLESS = 3  # whether every text can go on in it
 LEXEME = 4
 
-# An automaton over code points. After ASCII come the intervals' first code points, their columns, and the states.
-# A state is an offset from the automaton: its distance to acceptance, then its successor for each column.
+# An automaton over code points. After ASCII come the intervals' first code points, their columns, each column's
+# bands, and the states. A state is an offset from the automaton: its distance to acceptance, then its successor for
+# each column.
 DIGEST = 0  # two words that identify it across programs
 MODE, START, INTERVALS = 2, 3, 4
-ASCII = 5  # the column of each ASCII character
+WIDTH = 5  # of a state
+BANDS = 6  # their offset
+ASCII = 7  # the column of each ASCII character
 BOUNDS = ASCII + 128
 
 QUOTE, BACKSLASH, COMMA, COLON, SPACE = b'"\\,: '

@@ -6,30 +6,27 @@ the lexeme at once are left to the walk, which knows the text before them.
 """
 
 from maskwright_grammars.limits import UNBOUNDED
+from maskwright_grammars.machine import bands, leeway, memo, seen
 from maskwright_grammars.machine import program as p
-from maskwright_grammars.machine import seen
 from maskwright_grammars.machine import trie as t
 from maskwright_grammars.machine.characters import INVALID, decode, move
-from maskwright_grammars.machine.memory import SIZE, Words, inline, kernel
+from maskwright_grammars.machine.memory import Words, inline, kernel
 
-# A scan, after the six words of its key.
-_KEY = 6
-_CHAIN = 6
-_REACH = 7  # the room, in characters, from which a maximum length no longer matters
-ROW = 8  # the tokens inside, as a mask, if there are many
-INSIDE, INSIDE_END = 9, 10  # or as a list
-EXITS = 11  # the root of the exit trie
-LEAVING, LEAVING_END = 12, 13  # all the tokens in that trie
-ACCEPTING = 14  # some accepting state of the automaton, if there are such tokens
-_SCAN = 15
+# A scan.
+_REACH = memo.RECORD  # a room, in characters, from which a maximum length no longer matters
+ROW = _REACH + 1  # the tokens inside, as a mask, if there are many
+INSIDE, INSIDE_END = ROW + 1, ROW + 2  # or as a list
+EXITS = ROW + 3  # the root of the exit trie
+ACCEPTING = ROW + 4  # some accepting state of the automaton, if that trie has tokens
+_SCAN = ROW + 5
 
 # An exit node is a node of `seen`, and a range of pairs: a token, and how many characters it adds to the lexeme.
 PAIRS, PAIRS_END = seen.NODE, seen.NODE + 1
 _EXIT = seen.NODE + 2
 
-
-class ScansFull(Exception):
-    """The vocabulary must forget its scans to make room."""
+# A level of the path, after the bytes down to it.
+_STATE, _PARTIAL, _LENGTH, _LEEWAY = range(t.PATH_STEP)
+_FEW = 6 * t.NODE  # a subtree that is quicker to read than to look up a leeway for
 
 
 @inline
@@ -41,79 +38,78 @@ def find_scan(vocabulary: Words, program: Words, automaton: int, node: int, stat
     return scan
 
 
-@inline
-def _allocate(vocabulary: Words, size: int) -> int:
-    address = vocabulary[t.FREE]
-    if address + size > vocabulary[SIZE]:
-        raise ScansFull
-    vocabulary[t.FREE] = address + size
-    for index in range(address, address + size):
-        vocabulary[index] = 0
-    return address
-
-
 @kernel
 def _find(vocabulary: Words, program: Words, automaton: int, node: int, state: int, partial: int, room: int) -> int:
-    key = (program[automaton + p.DIGEST], program[automaton + p.DIGEST + 1], node, state, partial, room)
-    mixed = key[0] + node * 0x9E3779B1 + state * 0x85EBCA77 + partial * 0xC2B2AE3D + room * 0x27D4EB2F
-    bucket = vocabulary[t.BUCKETS] + (mixed >> 13 & t.BUCKET_COUNT - 1)
-    scan = vocabulary[bucket]
-    while scan:
-        matches = True
-        for index in range(_KEY):
-            matches &= vocabulary[scan + index] == key[index]
-        if matches:
-            return scan
-        scan = vocabulary[scan + _CHAIN]
-    scan = _scan(vocabulary, program, automaton, node, state, partial, room)
-    for index in range(_KEY):
-        vocabulary[scan + index] = key[index]
-    vocabulary[scan + _CHAIN] = vocabulary[bucket]
-    vocabulary[bucket] = scan
-    return scan
+    key = memo.key_of(program, automaton, node, state, partial, room)
+    scan = memo.look_up(vocabulary, key)
+    return scan or memo.enter(vocabulary, key, _scan(vocabulary, program, automaton, node, state, partial, room))
+
+
+@inline
+def _set_level(vocabulary: Words, level: int, state: int, partial: int, length: int, free: int) -> None:
+    vocabulary[level + _STATE], vocabulary[level + _PARTIAL] = state, partial
+    vocabulary[level + _LENGTH], vocabulary[level + _LEEWAY] = length, free
+
+
+@inline
+def _room_for_subtree(vocabulary: Words, node: int, free: int) -> int:
+    """The room in which all the tokens under a node surely stay inside, given the leeway before its byte."""
+    if not free or vocabulary[node + t.HEIGHT] > vocabulary[free + leeway.LENGTH]:
+        return UNBOUNDED
+    if bands.load(vocabulary, node + t.BANDS) & ~bands.load(vocabulary, free + leeway.BANDS):
+        return UNBOUNDED
+    return vocabulary[node + t.HEIGHT] + vocabulary[free + leeway.NEEDED]
 
 
 @kernel
 def _scan(vocabulary: Words, program: Words, automaton: int, root: int, state: int, partial: int, room: int) -> int:
-    scan = _allocate(vocabulary, _SCAN)
-    vocabulary[scan + EXITS] = _allocate(vocabulary, _EXIT)
+    scan = memo.allocate(vocabulary, _SCAN)
+    vocabulary[scan + EXITS] = memo.allocate(vocabulary, _EXIT)
     mode = program[automaton + p.MODE]
     escapes = mode != p.BARE and mode != p.RAW
     path, root_depth = vocabulary[t.PATH], vocabulary[root + t.DEPTH]
-    level = path + root_depth * t.PATH_STEP
-    vocabulary[level], vocabulary[level + 1], vocabulary[level + 2] = state, partial, 0
-    # Tokens inside fill the scratch from its start, and triples for the leaving ones from its end.
+    free = 0 if partial else leeway.find_leeway(vocabulary, program, automaton, state)
+    _set_level(vocabulary, path + root_depth * t.PATH_STEP, state, partial, 0, free)
+    # Ranges of ORDER that are inside fill the scratch from its start, and triples for leaving tokens from its end.
     inside = vocabulary[t.FOUND]
-    leaving = inside + 3 * vocabulary[t.TOKENS]
+    leaving = vocabulary[t.FOUND_END]
+    vocabulary[inside] = vocabulary[inside + 1] = vocabulary[t.ORDER]
     reach, node, end = 0, root + t.NODE, vocabulary[root + t.AFTER]
     while node < end:
-        byte, depth = vocabulary[node + t.BYTE], vocabulary[node + t.DEPTH]
+        byte, depth, after = vocabulary[node + t.BYTE], vocabulary[node + t.DEPTH], vocabulary[node + t.AFTER]
         level = path + (depth - 1) * t.PATH_STEP
-        state, before, length = vocabulary[level], vocabulary[level + 1], vocabulary[level + 2]
-        if before == 0 and (byte == p.QUOTE if escapes else mode == p.BARE and p.is_delimiter(byte)):
-            if depth > root_depth + 1 and program[automaton + state] == 0:
-                vocabulary[scan + ACCEPTING] = state
-                leaving = _add_exits(vocabulary, scan, node, length, leaving)
-            node = vocabulary[node + t.AFTER]
-            continue
-        partial, character = decode(before, byte, escapes)
-        length += before == 0
-        needed = UNBOUNDED
-        if partial != INVALID:
-            state, needed = move(program, automaton, state, before, partial, character)
+        state, before = vocabulary[level + _STATE], vocabulary[level + _PARTIAL]
+        length, free = vocabulary[level + _LENGTH], vocabulary[level + _LEEWAY]
+        needed = UNBOUNDED if before else _room_for_subtree(vocabulary, node, free)
         if length + needed > room:
-            node = vocabulary[node + t.AFTER]
-            continue
+            if before == 0 and (byte == p.QUOTE if escapes else mode == p.BARE and p.is_delimiter(byte)):
+                if depth > root_depth + 1 and program[automaton + state] == 0:
+                    vocabulary[scan + ACCEPTING] = state
+                    leaving = _add_exits(vocabulary, scan, node, length, leaving)
+                node = after
+                continue
+            partial, character = decode(before, byte, escapes)
+            length, needed = length + (before == 0), UNBOUNDED
+            if partial != INVALID:
+                state, needed = move(program, automaton, state, before, partial, character)
+            if length + needed > room:
+                node = after
+                continue
+            if state != vocabulary[level + _STATE] or not free:
+                free = leeway.find_leeway(vocabulary, program, automaton, state) if after - node > _FEW else 0
+            _set_level(vocabulary, level + t.PATH_STEP, state, partial, length, free)
+            after = node + t.NODE
         reach = max(reach, length + needed)
-        level += t.PATH_STEP
-        vocabulary[level], vocabulary[level + 1], vocabulary[level + 2] = state, partial, length
-        for rank in range(vocabulary[node + t.FIRST], vocabulary[node + t.NODE + t.FIRST]):
-            vocabulary[inside] = vocabulary[rank]
-            inside += 1
-        node += t.NODE
+        first, last = vocabulary[node + t.FIRST], vocabulary[after + t.FIRST]
+        if first < last:
+            if first > vocabulary[inside + 1]:
+                inside += 2
+                vocabulary[inside] = first
+            vocabulary[inside + 1] = last
+        node = after
     vocabulary[scan + _REACH] = reach
     _store_leaving(vocabulary, scan, leaving)
-    _store_inside(vocabulary, scan, inside)
+    _store_inside(vocabulary, scan, inside + 2)
     return scan
 
 
@@ -132,7 +128,7 @@ def _add_exits(vocabulary: Words, scan: int, node: int, length: int, leaving: in
         for index in range(start, end):
             child = seen.child_of(vocabulary, parent, vocabulary[index])
             if not child:
-                child = _allocate(vocabulary, _EXIT)
+                child = memo.allocate(vocabulary, _EXIT)
                 vocabulary[child + seen.SYMBOL] = vocabulary[index]
                 vocabulary[child + seen.SIBLING] = vocabulary[parent + seen.CHILD]
                 vocabulary[parent + seen.CHILD] = child
@@ -145,26 +141,42 @@ def _add_exits(vocabulary: Words, scan: int, node: int, length: int, leaving: in
 
 @inline
 def _store_leaving(vocabulary: Words, scan: int, leaving: int) -> None:
-    first = vocabulary[t.FREE]
-    for node in range(vocabulary[scan + EXITS], first, _EXIT):
-        vocabulary[node + PAIRS] = vocabulary[node + PAIRS_END] = _allocate(vocabulary, vocabulary[node + PAIRS_END])
-    vocabulary[scan + LEAVING], vocabulary[scan + LEAVING_END] = first, vocabulary[t.FREE]
-    for found in range(leaving, vocabulary[t.FOUND] + 3 * vocabulary[t.TOKENS], 3):
+    for found in range(leaving, vocabulary[t.FOUND_END], 3):
         node = vocabulary[found + 2]
+        if not vocabulary[node + PAIRS]:
+            pairs = memo.allocate(vocabulary, vocabulary[node + PAIRS_END])
+            vocabulary[node + PAIRS] = vocabulary[node + PAIRS_END] = pairs
         pair = vocabulary[node + PAIRS_END]
         vocabulary[pair], vocabulary[pair + 1] = vocabulary[found], vocabulary[found + 1]
         vocabulary[node + PAIRS_END] = pair + 2
 
 
 @inline
-def _store_inside(vocabulary: Words, scan: int, inside: int) -> None:
-    found = vocabulary[t.FOUND]
-    if inside - found > vocabulary[t.WORDS] // 16:  # where setting bits starts to cost more than merging a row
-        row = vocabulary[scan + ROW] = _allocate(vocabulary, vocabulary[t.WORDS])
-        for index in range(found, inside):
-            vocabulary[row + (vocabulary[index] >> 5)] |= 1 << (vocabulary[index] & 31)
-    else:
-        start = vocabulary[scan + INSIDE] = _allocate(vocabulary, inside - found)
-        vocabulary[scan + INSIDE_END] = vocabulary[t.FREE]
-        for index in range(inside - found):
-            vocabulary[start + index] = vocabulary[found + index]
+def _flip(vocabulary: Words, row: int, first: int, last: int) -> None:
+    for rank in range(first, last):
+        vocabulary[row + (vocabulary[rank] >> 5)] ^= 1 << (vocabulary[rank] & 31)
+
+
+@inline
+def _store_inside(vocabulary: Words, scan: int, end: int) -> None:
+    ranges, count = range(vocabulary[t.FOUND], end, 2), 0
+    for at in ranges:
+        count += vocabulary[at + 1] - vocabulary[at]
+    if count <= vocabulary[t.WORDS] // 16:  # beyond this, setting bits costs more than merging a row
+        vocabulary[scan + INSIDE] = listed = memo.allocate(vocabulary, count)
+        for at in ranges:
+            for rank in range(vocabulary[at], vocabulary[at + 1]):
+                vocabulary[listed] = vocabulary[rank]
+                listed += 1
+        vocabulary[scan + INSIDE_END] = listed
+        return
+    row = vocabulary[scan + ROW] = memo.allocate(vocabulary, vocabulary[t.WORDS])
+    if 2 * count < vocabulary[t.TOKENS]:
+        for at in ranges:
+            _flip(vocabulary, row, vocabulary[at], vocabulary[at + 1])
+        return
+    every, order_end = vocabulary[t.EVERY], vocabulary[vocabulary[vocabulary[t.ROOT] + t.AFTER] + t.FIRST]
+    for index in range(vocabulary[t.WORDS]):
+        vocabulary[row + index] = vocabulary[every + index]
+    for at in ranges:
+        _flip(vocabulary, row, vocabulary[at + 1], vocabulary[at + 2] if at + 2 < end else order_end)

@@ -1,11 +1,12 @@
-"""The layout of a vocabulary's memory: the tokens, their trie, and room for scans."""
+"""The layout of a vocabulary's memory: the tokens, their trie, and room for the memo."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from maskwright_grammars.machine import bands
+from maskwright_grammars.machine.characters import INVALID, decode, utf8_range
 from maskwright_grammars.machine.memory import Int32s, Words, address_of, entry, inline, words
-from maskwright_grammars.machine.program import BACKSLASH, QUOTE
 
 # The header: counts, then the addresses of the sections.
 TOKENS, WORDS, END_COUNT = 1, 2, 3
@@ -15,10 +16,13 @@ ORDER = 6  # the tokens that have bytes, sorted by them
 ROOT = 7  # the nodes in preorder, so that a subtree is a range of nodes and a range of ORDER
 PATH = 8  # scratch: PATH_STEP words for each byte of the longest token
 FOUND = 9  # scratch: three words a token
-BUCKETS = 10  # the hash table of scans, which the scans themselves follow
-FREE = 11  # the end of the scans
-_HEADER = 12
+QUEUE = FOUND_END = 10  # scratch: twice QUEUE_LENGTH words
+EVERY = 11  # the mask of the tokens in ORDER
+BUCKETS = 12  # the memo's hash table, which its records follow
+FREE = 13  # the end of the records
+_HEADER = 14
 PATH_STEP = 4
+QUEUE_LENGTH = 512
 BUCKET_COUNT = 1 << 16
 
 # A node.
@@ -26,12 +30,13 @@ BYTE, DEPTH = 0, 1
 AFTER = 2  # the node after its subtree
 FIRST = 3  # its first token in ORDER; its own tokens end where the next node's begin
 TABLE = 4  # its children by byte, if it has many
-QUOTED = 5  # whether its subtree has a quote or a backslash
-NODE = 6
+HEIGHT = 5  # the most characters that a token has from this byte on
+BANDS = 6  # the bands of those characters, in two words; all of them if some token is not UTF-8 from here on
+NODE = 8
 _MANY = 12
 
 
-def lay_out(tokens: Sequence[bytes], ends: Sequence[int], scan_words: int) -> Int32s:
+def lay_out(tokens: Sequence[bytes], ends: Sequence[int], memo_words: int) -> Int32s:
     order = sorted((token for token, text in enumerate(tokens) if text), key=tokens.__getitem__)
     lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
     text = np.frombuffer(b"".join(tokens), np.uint8)
@@ -41,22 +46,24 @@ def lay_out(tokens: Sequence[bytes], ends: Sequence[int], scan_words: int) -> In
         OFFSETS: len(tokens) + 1 + len(text),
         ORDER: len(order),
         PATH: PATH_STEP * (int(lengths.max()) + 1),
-        FOUND: 3 * len(tokens),
+        FOUND: 3 * len(tokens) + 2,
+        QUEUE: 2 * QUEUE_LENGTH,
+        EVERY: -(-len(tokens) // 32),
         ROOT: most_nodes * NODE + (len(order) // (_MANY - 1) + 1) * 256,
-        BUCKETS: BUCKET_COUNT + scan_words,
+        BUCKETS: BUCKET_COUNT + memo_words,
     }
     memory = np.zeros(_HEADER + sum(sizes.values()), np.int32)  # pages cost nothing until they are written
-    memory[[TOKENS, WORDS, END_COUNT]] = len(tokens), -(-len(tokens) // 32), len(ends)
+    memory[[TOKENS, WORDS, END_COUNT]] = len(tokens), sizes[EVERY], len(ends)
     memory[list(sizes)] = np.cumsum([_HEADER, *sizes.values()])[:-1]
     offsets = memory[OFFSETS] + len(tokens) + 1 + np.concatenate(([0], lengths.cumsum()))
     for section, content in (ENDS, ends), (OFFSETS, np.concatenate((offsets, text))), (ORDER, order):
         memory[memory[section] :][: len(content)] = content
-    forget_scans(memory)
+    forget_memo(memory)
     _build(address_of(memory), len(order))
     return memory
 
 
-def forget_scans(memory: Int32s) -> None:
+def forget_memo(memory: Int32s) -> None:
     memory[memory[BUCKETS] :][:BUCKET_COUNT] = 0
     memory[FREE] = memory[BUCKETS] + BUCKET_COUNT
 
@@ -96,16 +103,43 @@ def _build(address: int, count: int) -> None:
             vocabulary[vocabulary[path + level] + AFTER] = free
         depth = end - start
         for level in range(shared + 1, depth + 1):
-            byte = vocabulary[start + level - 1]
-            vocabulary[free + BYTE], vocabulary[free + DEPTH], vocabulary[free + FIRST] = byte, level, rank
+            vocabulary[free + BYTE] = vocabulary[start + level - 1]
+            vocabulary[free + DEPTH], vocabulary[free + FIRST] = level, rank
             vocabulary[path + level] = free
             free += NODE
-            if byte == QUOTE or byte == BACKSLASH:
-                for above in range(level + 1):
-                    vocabulary[vocabulary[path + above] + QUOTED] = 1
+        if depth:
+            vocabulary[vocabulary[EVERY] + (vocabulary[rank] >> 5)] |= 1 << (vocabulary[rank] & 31)
+            _note_characters(vocabulary, start, end)
     vocabulary[root + AFTER] = free
     vocabulary[free + FIRST] = order + count
     _index_children(vocabulary, free + NODE)
+
+
+@inline
+def _note_characters(vocabulary: Words, start: int, end: int) -> None:
+    """Add a token to the heights and bands of the nodes on the path."""
+    height = below = 0
+    following = end  # where the next character starts
+    for index in range(end - 1, start - 1, -1):
+        node = vocabulary[vocabulary[PATH] + 1 + index - start]
+        if vocabulary[index] & 0xC0 == 0x80:
+            bands.store(vocabulary, node + BANDS, bands.ALL)
+            continue
+        below |= _bands_of_character(vocabulary, index, following, end)
+        height, following = height + 1, index
+        vocabulary[node + HEIGHT] = max(vocabulary[node + HEIGHT], height)
+        bands.store(vocabulary, node + BANDS, bands.load(vocabulary, node + BANDS) | below)
+
+
+@inline
+def _bands_of_character(vocabulary: Words, start: int, following: int, end: int) -> int:
+    partial = character = 0
+    for index in range(start, following):
+        partial, character = decode(partial, vocabulary[index], False)
+        if partial == INVALID:
+            return bands.ALL
+    first, last = utf8_range(partial) if partial else (character, character)
+    return bands.ALL if partial and following < end else bands.between(first, last)
 
 
 @inline

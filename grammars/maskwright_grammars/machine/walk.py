@@ -5,8 +5,8 @@ subtree, on the assumption that the text differs from every name and every earli
 just the texts that it might equal, and corrects the scan's answer along them.
 """
 
+from maskwright_grammars.machine import bands, seen
 from maskwright_grammars.machine import program as p
-from maskwright_grammars.machine import seen
 from maskwright_grammars.machine import state as s
 from maskwright_grammars.machine import trie as t
 from maskwright_grammars.machine.containers import choose_item
@@ -191,6 +191,6 @@ def _follow(
     child = t.child_of(vocabulary, node, byte)
     if not child or ends_scalar(arena, state, byte):
         return visit
-    if endless and not vocabulary[child + t.QUOTED] and not arena[state + s.PARTIAL]:
+    if endless and not bands.load(vocabulary, child + t.BANDS) & bands.QUOTING and not arena[state + s.PARTIAL]:
         return visit  # the scan allowed all of it, and no token down there ends the string
     return _push_once(arena, vocabulary, first, child, state, scanned, visit)
