@@ -2,6 +2,7 @@
 
 import json
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -77,6 +78,9 @@ def extract(
     layout: Annotated[Literal["default", "compact", "flexible"], typer.Option(help="JSON's spacing.")] = "default",
     server: Server = None,
     api_key: ServerKey = None,
+    ray: Annotated[
+        _Text, typer.Option(metavar="ADDRESS", help="Spread the job over a Ray cluster: HOST:PORT, or auto.")
+    ] = None,
     catalogue: CataloguePath = None,
     device: Device = None,
     drafts: Drafts = True,
@@ -87,8 +91,9 @@ def extract(
     Rows that fail go to OUT.errors.jsonl. The exit status is 0 if no row failed, 3 if some did, and 1 if all did or
     the job could not finish.
     """
-    from maskwright.api.running import announcing_kernels
+    from maskwright.cli.kernels import announcing_kernels
     from maskwright.extract.answers import Decoding
+    from maskwright.extract.cluster import Cluster
     from maskwright.extract.extraction import Extraction, score
     from maskwright.extract.host import Host
     from maskwright.extract.inputs import input_files, read_rows
@@ -99,6 +104,8 @@ def extract(
 
     if template and text_column:
         raise Failure("invalid_option", "Give --template or --text-column, not both.")
+    if server and ray is not None:
+        raise Failure("invalid_option", "Give --server or --ray, not both.")
     schema_file = load_schema(schema)
     prompt = Template(_text_or_file(template, encoding)) if template else Template.of_column(text_column or "text")
     labels = read_gold(gold, id_column=id_column, encoding=encoding) if gold else None
@@ -111,7 +118,7 @@ def extract(
     named = [Path(text[1:]) for text in (template, instructions) if text and text.startswith("@")]
     inputs = [*files, *named, *filter(None, [schema_file.path, examples, gold, catalogue])]
 
-    with announcing_kernels(tell), ExitStack() as stack:
+    with announcing_kernels(), ExitStack() as stack:
         rows = read_rows(
             source,
             id_column=id_column,
@@ -136,16 +143,10 @@ def extract(
             chunk_size,
         )
         sources = stack.enter_context(TemporaryFile(dir=output.parent)) if report else None
+        place = partial(Host, server=server, api_key=first_key(api_key)) if ray is None else partial(Cluster, ray)
         with (
-            Host(
-                model,
-                server=server,
-                api_key=first_key(api_key),
-                catalogue=catalogue,
-                device=device,
-                max_concurrency=max_concurrency,
-                drafts=drafts,
-                tell=tell,
+            place(
+                model, catalogue=catalogue, device=device, max_concurrency=max_concurrency, drafts=drafts, tell=tell
             ) as host,
             progress_bar(len(files) if len(files) > 1 else count_lines(source)) as progress,
         ):

@@ -5,21 +5,23 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import partial
 from pathlib import Path
 from typing import IO
 
 from maskwright.chat import Schema
 from maskwright.extract.answers import Decoding, checker, runs_user_code
+from maskwright.extract.cluster import Cluster
 from maskwright.extract.host import Host
 from maskwright.extract.inputs import BadRow, Row
 from maskwright.extract.job import Job, Outcome, Runner, SeenIds, Summary, Task, digest, to_json
 from maskwright.extract.lines import error_line, read_error, read_record, spell_id
+from maskwright.extract.pipeline import Work
 from maskwright.extract.prompt import Example, Template, preamble
 from maskwright.extract.review import Accuracy, Failed, Gold, Reviewed, accuracy, evidence, write_report
 from maskwright.extract.tables import Record, write_table
-from maskwright.extract.worker import Document, Worker
+from maskwright.extract.worker import Document, Worker, failed
 from maskwright.failures import Failure
 
 
@@ -39,10 +41,15 @@ class Extraction:
         self._checker = checker(self.schema)
         self._preamble = preamble(self.schema, self.instructions, self.examples, self.decoding.layout)
 
+    def __reduce__(self) -> tuple[type[Extraction], tuple[object, ...]]:
+        """A type goes as its adapter, whose forward references are resolved. They would not be on another machine."""
+        schema, *rest = (getattr(self, each.name) for each in fields(self))
+        return Extraction, (self._checker.adapter or schema, *rest)
+
     def run(
         self,
         job: Job,
-        host: Host,
+        host: Host | Cluster,
         rows: Iterable[Row | BadRow],
         source: str,
         *,
@@ -63,7 +70,7 @@ class Extraction:
                 progress=progress,
             )
 
-    def _settings(self, host: Host) -> dict[str, str]:
+    def _settings(self, host: Host | Cluster) -> dict[str, str]:
         how = self.decoding
         prompt = [self.template.text, how.schema_in_prompt, *(message.content for message in self._preamble)]
         return {
@@ -94,11 +101,15 @@ class Extraction:
                     pickle.dump(document, sources)
                 yield Task(digest(f"{spelled}\n{list(row.pages)}\n{document.text}"), row.location, document)
 
-    def _start(self, host: Host) -> Runner[Document]:
+    def _start(self, host: Host | Cluster) -> Runner[Document]:
+        if isinstance(host, Cluster):
+            return host.start(self._bind, failed)
+        return partial(host.pipeline.drain, self._bind(host))
+
+    def _bind(self, host: Host) -> Work[Document, Outcome]:
         ask = host.pipeline.submit(host.model.bind(self.schema, self._preamble, self.decoding)).result()
         definition = self._checker.definition if self.decoding.scored else None
-        worker = Worker(ask, self.template, host.model.context_length, self.chunk, self.chunk_size, definition)
-        return partial(host.pipeline.drain, worker.outcome)
+        return Worker(ask, self.template, host.model.context_length, self.chunk, self.chunk_size, definition).outcome
 
     def _still_valid(self, records: bytes) -> bool:
         """A validator may have changed since, which the schema's digest does not show."""
@@ -132,13 +143,13 @@ class Extraction:
                     document = pickle.load(sources)
                 start = notes.get("start", 0)
                 text = document.text[start : notes.get("end")]
-                fields = notes.get("evidence") or evidence(
+                found = notes.get("evidence") or evidence(
                     data, text, schema=self._checker.definition, pages=document.pages, offset=start
                 )
-                yield Reviewed(row_id, text, data, fields, offset=start)
+                yield Reviewed(row_id, text, data, found, offset=start)
 
-        failed = (Failed(*read_error(line)) for line in job.lines(errors=True))
-        job.publish(path, lambda draft: write_report(draft, reviewed(), failed, title=title, gold=gold))
+        errors = (Failed(*read_error(line)) for line in job.lines(errors=True))
+        job.publish(path, lambda draft: write_report(draft, reviewed(), errors, title=title, gold=gold))
 
 
 def score(job: Job, gold: Gold) -> Accuracy:

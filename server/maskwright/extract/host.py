@@ -24,7 +24,7 @@ class Host:
 
     def __init__(
         self,
-        model: str | Engine | None = None,
+        model: str | ModelSpec | Engine | None = None,
         *,
         server: str | None = None,
         api_key: str | None = None,
@@ -40,7 +40,9 @@ class Host:
             # Twice an engine's batch, so that a prompt is ready whenever it has room.
             self.pipeline = Pipeline(max_concurrency if server else 2 * max_concurrency)
             self._owned.callback(self.pipeline.close)
-            if not (model is None or isinstance(model, str)):
+            if isinstance(model, ModelSpec):
+                self._source, self.name = model, model.name
+            elif not (model is None or isinstance(model, str)):
                 if server:
                     raise ValueError("give an engine or a server, not both")
                 self._source, self.name = model, str(model.tokenizer.name_or_path)
@@ -56,11 +58,7 @@ class Host:
 
     @property
     def identity(self) -> str:
-        """Differs where the model's replies would, as far as can be told without loading it."""
-        if not isinstance(spec := self._source, ModelSpec):
-            return self.name
-        folder = Path(spec.source)
-        return f"{_fingerprint(folder) if folder.is_absolute() else spec.source}@{spec.revision} {spec.dtype}"
+        return identity(self._source) if isinstance(self._source, ModelSpec) else self.name
 
     @cached_property
     def model(self) -> LocalModel | RemoteModel:
@@ -81,6 +79,13 @@ class Host:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def identity(spec: ModelSpec) -> str:
+    """Differs where the model's replies would, as far as can be told without loading it."""
+    folder = Path(spec.source)
+    source = _fingerprint(folder) if folder.is_absolute() and folder.is_dir() else spec.source
+    return f"{source}@{spec.revision} {spec.dtype}"
 
 
 def _fingerprint(folder: Path) -> str:

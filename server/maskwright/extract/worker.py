@@ -52,11 +52,11 @@ class Worker:
                 parts[0] = whole, parts[0][1]
             return self._outcome(document, parts, is_split=parts[0][0] != whole)
         except Failure as failure:
-            return self._outcome(document, [(whole, failure)], is_split=False)
+            return failed(document, failure)
         except Exception as error:  # Even a fault of ours costs only its own row.
             fault = Failure("internal_error", f"The row raised {type(error).__name__}.")
             fault.__cause__ = error
-            return self._outcome(document, [(whole, fault)], is_split=False)
+            return failed(document, fault)
 
     async def _parts(self, text: str, chunk: Chunk) -> list[_Part]:
         size = chunk.end - chunk.start
@@ -105,6 +105,10 @@ class Worker:
         if records:
             outcome.records, outcome.cause = b"".join(records), ""
         return outcome
+
+
+def failed(document: Document, failure: Failure) -> Outcome:
+    return Outcome.failed(error_line(document.spelled_id, document.location, failure, {}), failure)
 
 
 def _overflows(result: Answer | Failure) -> bool:

@@ -10,5 +10,5 @@ def require(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        message = f"This format needs {module.partition('.')[0]}, which comes with Maskwright's `{extra}` extra."
+        message = f"This needs {module.partition('.')[0]}, which comes with Maskwright's `{extra}` extra."
         raise Failure("missing_extra", message) from error

@@ -93,7 +93,10 @@ class Ledger(Generic[Row]):
         """A row that has moved is run again if it failed, because its error says where it is."""
         return ascii((self._limits, place if outcome.errors else "")).encode() if outcome.provisional else b""
 
-    def record(self, number: int, outcome: Outcome) -> None:
+    def record(self, number: int, outcome: Outcome | Exception) -> None:
+        if isinstance(outcome, Exception):
+            self._fault = outcome
+            return
         digest, place = self._running.pop(number)
         self._ended.append((number, outcome, (digest, self._conditions(outcome, place), outcome)))
         if outcome.cause or outcome.records:
@@ -108,7 +111,6 @@ class Ledger(Generic[Row]):
         self._saver.join()
         if self._fault:
             raise self._fault
-        self._save()
         if complete:
             self.summary.dropped = max(self._lines_owed, 0)
             self._show()
@@ -118,6 +120,7 @@ class Ledger(Generic[Row]):
             while not self._closing.wait(SAVE_INTERVAL):
                 self._save()
                 self._saved.set()
+            self._save()
         except Exception as error:
             self._fault = error
 

@@ -54,8 +54,9 @@ class Task(Generic[Row]):
         return Task(digest(errors.decode()), "", Outcome(b"", errors, Status.FAILED))
 
 
-# Runs numbered rows in any order, and reports each outcome with its number, from any thread.
-Runner = Callable[[Iterable[tuple[int, Row]], Callable[[int, Outcome], None]], None]
+# Takes a row's number and its outcome, from any thread. An exception in its place ends the run.
+Report = Callable[[int, Outcome | Exception], None]
+Runner = Callable[[Iterable[tuple[int, Row]], Report], None]  # Runs numbered rows in any order.
 
 
 def digest(text: str) -> bytes:

@@ -1,0 +1,74 @@
+"""The rows that a cluster owes an outcome, and the search for one that kills its engine."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+from itertools import count
+from typing import Generic
+
+from maskwright.extract.job.tasks import Row
+
+# Of the engines that a batch's rows may have killed.
+ALONE_AFTER = 2  # Then nothing else runs beside the batch,
+SPLIT_AFTER = 4  # then beside each of its rows,
+GIVE_UP_AFTER = 6  # and then the row fails.
+
+
+@dataclass(slots=True)
+class Batch(Generic[Row]):
+    rows: list[tuple[int, Row]]
+    deaths: int = 0
+
+
+class Unanswered(Generic[Row]):
+    """Ray does not say which batch an engine died of, so all that were out are suspects until they are answered."""
+
+    def __init__(self) -> None:
+        self._sent: dict[int, Batch[Row]] = {}
+        self._recalled: deque[Batch[Row]] = deque()
+        self._keys = count()
+
+    def __len__(self) -> int:
+        return len(self._sent) + len(self._recalled)
+
+    @property
+    def takes_new_rows(self) -> bool:
+        return not self._recalled and not self._is_testing
+
+    @property
+    def _is_testing(self) -> bool:
+        return any(batch.deaths >= ALONE_AFTER for batch in self._sent.values())
+
+    def send(self, batch: Batch[Row]) -> int:
+        """The key that its answer must bring."""
+        key = next(self._keys)
+        self._sent[key] = batch
+        return key
+
+    def next_recalled(self) -> Batch[Row] | None:
+        """A batch to send again, if one may go now."""
+        if not self._recalled or self._is_testing or (self._sent and self._recalled[0].deaths >= ALONE_AFTER):
+            return None
+        return self._recalled.popleft()
+
+    def answer(self, key: int) -> list[int]:
+        """The numbers of the batch's rows, or none if it was answered or recalled before."""
+        batch = self._sent.pop(key, None)
+        return [number for number, _ in batch.rows] if batch else []
+
+    def recall(self, deaths: int) -> list[tuple[int, Row]]:
+        """Take back all that was sent, after so many more deaths. Returns the rows that are given up."""
+        again: list[Batch[Row]] = []
+        given_up = []
+        for batch in self._sent.values():
+            batch.deaths += deaths
+            if batch.deaths >= GIVE_UP_AFTER:
+                given_up += batch.rows
+            elif batch.deaths >= SPLIT_AFTER:
+                again += (Batch([row], batch.deaths) for row in batch.rows)
+            else:
+                again.append(batch)
+        self._sent.clear()
+        self._recalled.extendleft(reversed(again))
+        return given_up
