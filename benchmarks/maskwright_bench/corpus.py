@@ -25,7 +25,16 @@ _ANNOTATIONS = {
     *("$schema", "$id", "id", "$comment", "title", "description", "default", "examples"),
     *("deprecated", "readOnly", "writeOnly"),
 }
-_CORE_LEAVES = {"type", "required", "enum", "const", "$ref", "minItems", "maxItems", "minLength", "maxLength"}
+_CORE = {
+    *("type", "required", "enum", "const", "$ref", "minItems", "maxItems", "minLength", "maxLength"),
+    *("properties", "definitions", "$defs", "anyOf", "items", "additionalProperties"),
+}
+_SCHEMAS_BY_NAME = {"properties", "patternProperties", "definitions", "$defs", "dependencies", "dependentSchemas"}
+_APPLICATORS = {
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+}
 
 
 @dataclass(frozen=True)
@@ -68,23 +77,21 @@ def shuffled(cases: Sequence[Case]) -> list[Case]:
     return random.Random(0).sample(cases, len(cases))
 
 
+def keywords_of(schema: Any) -> set[str]:
+    """The keys of a schema and of all its subschemas. A list under `items` counts as `prefixItems`, its later name."""
+    found: set[str] = set()
+    for keyword, value in schema.items() if isinstance(schema, dict) else ():
+        found.add("prefixItems" if keyword == "items" and isinstance(value, list) else keyword)
+        if keyword in _SCHEMAS_BY_NAME and isinstance(value, dict):
+            found.update(*map(keywords_of, value.values()))
+        elif keyword in _APPLICATORS:
+            found.update(*map(keywords_of, value if isinstance(value, list) else [value]))
+    return found
+
+
 def uses_core_keywords(schema: Any) -> bool:
     """Whether the schema and all its subschemas keep to the keywords of plain typed records, and annotations."""
-    if not isinstance(schema, dict):
-        return isinstance(schema, bool)
-    for keyword, value in schema.items():
-        match keyword, value:
-            case ("properties" | "definitions" | "$defs", dict()):
-                core = all(map(uses_core_keywords, value.values()))
-            case ("anyOf", list()):
-                core = all(map(uses_core_keywords, value))
-            case ("items" | "additionalProperties", _):
-                core = uses_core_keywords(value)
-            case _:
-                core = keyword in _CORE_LEAVES or keyword in _ANNOTATIONS
-        if not core:
-            return False
-    return True
+    return keywords_of(schema) <= _CORE | _ANNOTATIONS
 
 
 def _json_files(location: Path) -> Iterator[tuple[PurePath, bytes]]:

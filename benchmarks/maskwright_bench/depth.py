@@ -10,7 +10,7 @@ from maskwright_bench import nesting
 from maskwright_bench.corpus import Case, Instance
 from maskwright_bench.engines import ENGINES, OURS
 from maskwright_bench.judge import Outcome, Result
-from maskwright_bench.report import Report, make_report, table
+from maskwright_bench.report import Report, log_axes, make_report, table
 from maskwright_bench.runner import Setup, run_cases
 from maskwright_bench.vocabularies import load_tokenizer
 
@@ -88,7 +88,6 @@ def _gaps(series: dict[str, list[Point]]) -> list[str]:
 
 def plot(report: Report, path: Path) -> None:
     from matplotlib.figure import Figure
-    from matplotlib.ticker import LogLocator
 
     series = report.data["series"]
     figure = Figure(figsize=(10, 7), layout="constrained")
@@ -99,14 +98,8 @@ def plot(report: Report, path: Path) -> None:
             times = [point.get(f"{kind}_us", float("nan")) for point in points]
             colour = f"C{list(ENGINES).index(name)}"
             axes.plot(depths, times, "o-", label=name, color=colour, linewidth=3 if name == OURS else 1.3, markersize=4)
-            axes.set(title=f"{shape.capitalize()} schema, {kind}", xscale="log", yscale="log")
-            axes.set_xticks(depths)
-        axes.set(xlabel="Nesting depth", ylabel="Mean mask, µs")
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.yaxis.set_major_formatter("{x:g}")
-        axes.minorticks_off()
-        axes.grid(alpha=0.3)
+        axes.set(title=f"{shape.capitalize()} schema, {kind}", xlabel="Nesting depth", ylabel="Mean mask, µs")
+        log_axes(axes, depths)
         axes.label_outer()
     figure.suptitle(
         f"Fill plus accept by nesting depth, {report.data['vocabulary']['name']} vocabulary (lower is faster)"

@@ -10,9 +10,11 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from maskwright_bench.corpus import Schema
 from maskwright_bench.vocabularies import Tokenizer
@@ -28,6 +30,16 @@ class Calls:
     fill: Callable[..., object]  # fill(*engine.fill_args) writes engine.row
     accept: Callable[..., object]  # accept(token, *engine.accept_args) returns False for a token that is not allowed
     accept_end: Callable[[], bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """How an engine runs many documents at once."""
+
+    matcher: Callable[[Any], Any]  # from a grammar
+    bind: Callable[[list[Any], NDArray[np.int32]], Callable[[], object]]  # the one call that fills a row for each
+    accept: Callable[[Any, int], bool]
+    restart: Callable[[Any, int], object]  # a matcher that has accepted so many tokens, keeping what it has learnt
 
 
 class Engine(ABC):
@@ -60,6 +72,9 @@ class Engine(ABC):
     def start(self, grammar: Any) -> Calls:
         """Begin a document. Earlier matchers of the grammar are not used again."""
 
+    def batch(self) -> Batch:
+        raise NotImplementedError
+
 
 class Maskwright(Engine):
     module, package = "maskwright_grammars", "maskwright"
@@ -82,6 +97,12 @@ class Maskwright(Engine):
     def start(self, grammar: Any) -> Calls:
         matcher = grammar.matcher()
         return Calls(matcher.fill_mask, matcher.accept, lambda: matcher.accept(self.tokenizer.eos_id))
+
+    def batch(self) -> Batch:
+        from maskwright_grammars.matcher import ProgramMatcher
+
+        bind = partial(partial, self.grammars.fill_masks)
+        return Batch(ProgramMatcher, bind, ProgramMatcher.accept, ProgramMatcher.rollback)
 
 
 class LLGuidance(Engine):
@@ -117,24 +138,36 @@ class LLGuidance(Engine):
         grammar = self.matcher_type.grammar_from_json_schema(
             source, overrides={"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
         )
-        self._build_matcher(grammar)
+        self.matcher = self._new_matcher(grammar)
         return grammar
 
-    def _build_matcher(self, grammar: str) -> None:
-        self.matcher = self.matcher_type(self.vocabulary, grammar, log_level=0, limits=self.limits)
-        if self.matcher.is_error():
-            raise ValueError(self.matcher.get_error())
+    def _new_matcher(self, grammar: str) -> Any:
+        matcher = self.matcher_type(self.vocabulary, grammar, log_level=0, limits=self.limits)
+        if matcher.is_error():
+            raise ValueError(matcher.get_error())
+        return matcher
 
     def start(self, grammar: str) -> Calls:
         # A reset keeps the lexer states built so far, which a copy would not. It fails once a token was refused.
         if not self.matcher.reset():
-            self._build_matcher(grammar)
+            self.matcher = self._new_matcher(grammar)
         matcher, eos_id = self.matcher, self.tokenizer.eos_id
         return Calls(
             matcher.unsafe_compute_mask_ptr,
             matcher.consume_token,
             lambda: matcher.is_accepting() and matcher.consume_token(eos_id),
         )
+
+    def batch(self) -> Batch:
+        from llguidance import LLExecutor
+
+        fill = LLExecutor(num_threads=1).unsafe_compute_mask_ptr
+
+        def bind(matchers: list[Any], rows: NDArray[np.int32]) -> Callable[[], object]:
+            numbered = [(matcher, row) for row, matcher in enumerate(matchers)]
+            return partial(fill, numbered, rows.ctypes.data, rows[0].nbytes, len(rows))
+
+        return Batch(self._new_matcher, bind, self.matcher_type.consume_token, lambda matcher, _: matcher.reset())
 
 
 class XGrammar(Engine):
@@ -173,6 +206,18 @@ class XGrammar(Engine):
             native.fill_next_token_bitmask,
             native.accept_token,
             lambda: native.accept_token(self.tokenizer.eos_id, False),
+        )
+
+    def batch(self) -> Batch:
+        import torch
+        from xgrammar import BatchGrammarMatcher
+
+        fill = BatchGrammarMatcher(max_threads=1).batch_fill_next_token_bitmask
+        return Batch(
+            self.matcher_type,
+            lambda matchers, rows: partial(fill, matchers, torch.from_numpy(rows)),
+            self.matcher_type.accept_token,
+            lambda matcher, _: matcher.reset(),
         )
 
 

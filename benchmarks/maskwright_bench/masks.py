@@ -1,11 +1,13 @@
 """The time of a mask, and of the first mask, on real schemas."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from jsonschema import Draft7Validator, Draft202012Validator
 
-from maskwright_bench.corpus import Case, shuffled, uses_core_keywords
+from maskwright_bench.corpus import Case, keywords_of, shuffled, uses_core_keywords
 from maskwright_bench.engines import OURS
 from maskwright_bench.errors import BenchmarkError
 from maskwright_bench.judge import Outcome, Result
@@ -20,6 +22,7 @@ FIGURES = {
     "first_mask_p50_ms": "First mask p50, ms",
     "first_mask_p99_ms": "p99",
 }
+ASSERTIONS = sorted(Draft7Validator.VALIDATORS.keys() | Draft202012Validator.VALIDATORS.keys())
 METHOD = """\
 A mask's time is fill plus accept, called from Python, for each token of each valid instance. The first mask's is
 compile, matcher and first fill. No engine has seen a schema before or reuses a compiled grammar; what an engine
@@ -29,24 +32,36 @@ rejected, and the masks agree with accept. A peer that ran out of time has run a
 
 
 def run(cases: Sequence[Case], setup: Setup, *, core: bool, sample: int | None) -> Report:
-    usable = [
+    return summarise(run_cases(usable(cases, core=core)[:sample], setup, masks=True), "core" if core else "all")
+
+
+def usable(cases: Sequence[Case], *, core: bool = False) -> list[Case]:
+    """The cases that have a document to time, in a fair order."""
+    found = [
         case
         for case in cases
         if any(instance.valid for instance in case.instances) and (not core or uses_core_keywords(case.schema))
     ]
-    if not usable:
+    if not found:
         raise BenchmarkError(f"no schema has a valid instance{' and only core keywords' if core else ''}")
-    return summarise(run_cases(shuffled(usable)[:sample], setup, masks=True), "core" if core else "all")
+    return shuffled(found)
 
 
 def summarise(run: Run, keywords: str) -> Report:
     results = {name: engine.results for name, engine in run.engines.items()}
-    alone = {name: _figures([r for r in of if r.outcome is Outcome.PASSED]) for name, of in results.items()}
-    pairs = {name: compare(results[OURS], of) for name, of in results.items() if name != OURS and OURS in results}
+    alone, pairs = {name: figures(of) for name, of in results.items()}, _pairs(results)
+    by_keyword = _by_keyword(run.cases, results) if OURS in results else {}
     outcomes = {name: count_outcomes(of) for name, of in results.items()}
     sections = [f"# Masks: {len(run.cases):,} schemas, {keywords} keywords", METHOD]
     if pairs:
         sections += ["## Pairs, on the schemas that both engines pass", _pair_table(pairs)]
+    if by_keyword:
+        sections += [
+            "## By keyword, slowest first",
+            "Our masks over the schemas that use a keyword anywhere. Under a peer are its mean and p99 as multiples\n"
+            "of ours, and the number of these schemas that both engines pass.",
+            _keyword_table(by_keyword, list(pairs)),
+        ]
     sections += [
         "## Each engine, on the schemas that it passes",
         table(["Engine", "Schemas", "Masks", *FIGURES.values()], [[name, *of.values()] for name, of in alone.items()]),
@@ -57,19 +72,45 @@ def summarise(run: Run, keywords: str) -> Report:
         name: {case.name: _schema_record(result) for case, result in zip(run.cases, of, strict=False)}
         for name, of in results.items()
     }
-    data = {"keywords": keywords, "pairs": pairs, "alone": alone, "outcomes": outcomes, "schemas": schemas}
-    return make_report("masks", run, sections, data)
+    data = {"keywords": keywords, "pairs": pairs, "alone": alone, "by_keyword": by_keyword, "outcomes": outcomes}
+    return make_report("masks", run, sections, data | {"schemas": schemas})
+
+
+def _pairs(results: dict[str, list[Result]]) -> dict[str, dict[str, dict[str, Any]]]:
+    return {name: compare(results[OURS], of) for name, of in results.items() if name != OURS and OURS in results}
+
+
+def _by_keyword(cases: Sequence[Case], results: dict[str, list[Result]]) -> dict[str, dict[str, Any]]:
+    used = [keywords_of(case.schema) for case in cases]
+    found: dict[str, dict[str, Any]] = {}
+    for keyword in ASSERTIONS:
+        chosen = {name: list(compress(of, (keyword in keys for keys in used))) for name, of in results.items()}
+        if (ours := figures(chosen[OURS]))["schemas"]:
+            found[keyword] = {"ours": ours, "pairs": _pairs(chosen)}
+    return dict(sorted(found.items(), key=lambda item: -item[1]["ours"]["mask_mean_us"]))
+
+
+def _keyword_table(by_keyword: dict[str, dict[str, Any]], peers: list[str]) -> str:
+    def ratios(pair: dict[str, dict[str, Any]]) -> str | None:
+        ratio, schemas = pair["ratio"], pair["peer"]["schemas"]
+        return f"{ratio['mask_mean_us']:,.1f}x / {ratio['mask_p99_us']:,.1f}x ({schemas:,})" if schemas else None
+
+    own = ("schemas", "mask_mean_us", "mask_p99_us", "first_mask_p50_ms")
+    rows = [[name, *map(of["ours"].get, own), *map(ratios, of["pairs"].values())] for name, of in by_keyword.items()]
+    return table(["Keyword", "Schemas", "Mask mean, µs", "p99", "First mask p50, ms", *peers], rows)
 
 
 def compare(ours: Sequence[Result], peer: Sequence[Result]) -> dict[str, dict[str, Any]]:
     """Both engines' figures on the cases that both pass, and the peer's as multiples of ours."""
     both = [(a, b) for a, b in zip(ours, peer, strict=False) if a.outcome is b.outcome is Outcome.PASSED]
-    mine, theirs = _figures([a for a, _ in both]), _figures([b for _, b in both])
+    mine, theirs = figures([a for a, _ in both]), figures([b for _, b in both])
     ratio = {figure: theirs[figure] / mine[figure] if both else None for figure in FIGURES}
     return {"ours": mine, "peer": theirs, "ratio": ratio}
 
 
-def _figures(results: Sequence[Result]) -> dict[str, Any]:
+def figures(results: Sequence[Result]) -> dict[str, Any]:
+    """Over the masks of the cases that passed."""
+    results = [result for result in results if result.outcome is Outcome.PASSED]
     if not results:
         return {"schemas": 0, "masks": 0} | dict.fromkeys(FIGURES)
     mask_us = np.concatenate([result.mask_ns for result in results]) / 1e3

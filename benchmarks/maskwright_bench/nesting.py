@@ -9,11 +9,11 @@ from maskwright_bench.vocabularies import Tokenizer
 
 SHAPES = ("recursive", "declared")
 
-_WORDS = ("amber", "harbour", "quiet", "lantern", "north", "café", "granite", "willow", "market", "seven")
+WORDS = ("amber", "harbour", "quiet", "lantern", "north", "café", "granite", "willow", "market", "seven")
 _STATES = ("open", "closed", "on hold")
 
 
-def _object(properties: dict[str, Any], *, required: bool = True) -> dict[str, Any]:
+def closed_object(properties: dict[str, Any], *, required: bool = True) -> dict[str, Any]:
     keys = list(properties) if required else []
     return {"type": "object", "properties": properties, "required": keys, "additionalProperties": False}
 
@@ -22,9 +22,9 @@ def _array(items: dict[str, Any]) -> dict[str, Any]:
     return {"type": "array", "items": items}
 
 
-def _record(rng: random.Random) -> dict[str, Any]:
+def record(rng: random.Random) -> dict[str, Any]:
     return {
-        "name": " ".join(rng.sample(_WORDS, 4)),
+        "name": " ".join(rng.sample(WORDS, 4)),
         "count": rng.randrange(100_000),
         "state": rng.choice(_STATES),
         "scores": [rng.randrange(1000) / 10 for _ in range(2)],
@@ -32,7 +32,7 @@ def _record(rng: random.Random) -> dict[str, Any]:
     }
 
 
-_RECORD_SCHEMA = _object(
+RECORD_SCHEMA = closed_object(
     {
         "name": {"type": "string"},
         "count": {"type": "integer"},
@@ -41,7 +41,7 @@ _RECORD_SCHEMA = _object(
         "checked": {"type": "boolean"},
     }
 )
-_RECORDS = [_record(random.Random(seed)) for seed in range(24)]
+_RECORDS = [record(random.Random(seed)) for seed in range(24)]
 
 
 def document(depth: int) -> Any:
@@ -56,11 +56,11 @@ def schema(shape: str, depth: int) -> dict[str, Any]:
     """A recursive schema is the same at every depth. A declared one spells each level out, so needs no stack."""
     if shape == "recursive":
         node = {"$ref": "#/$defs/node"}
-        branches = [_array(node), _object({"child": node, "records": _array(_RECORD_SCHEMA)}, required=False)]
+        branches = [_array(node), closed_object({"child": node, "records": _array(RECORD_SCHEMA)}, required=False)]
         return {"$defs": {"node": {"anyOf": branches}}, **node}
-    nested = _object({"records": _array(_RECORD_SCHEMA)})
+    nested = closed_object({"records": _array(RECORD_SCHEMA)})
     for level in range(1, depth):
-        nested = _array(nested) if level % 2 else _object({"child": nested})
+        nested = _array(nested) if level % 2 else closed_object({"child": nested})
     return nested
 
 

@@ -1,10 +1,11 @@
-"""What the reports of the mask benchmarks share: the conditions of a run, tables, and the files."""
+"""What the reports share: the conditions of a run, tables, plots and the files."""
 
 import json
 import os
 import platform
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import distributions
 from pathlib import Path
 from statistics import median
 from time import perf_counter_ns
@@ -17,17 +18,20 @@ from maskwright_bench.judge import Outcome, Result
 from maskwright_bench.runner import Run
 from maskwright_bench.vocabularies import load_tokenizer
 
+_PACKAGES = ("maskwright", "torch", "transformers", "triton", "numba", "outlines", "vllm", "xgrammar")
+
 
 @dataclass(frozen=True)
 class Report:
     name: str
     markdown: str
     data: dict[str, Any]
+    failures: dict[str, str] = field(default_factory=dict)  # The parts that broke off, and why.
 
     def write(self, folder: Path) -> list[Path]:
         markdown, data = folder / f"{self.name}.md", folder / f"{self.name}.json"
         markdown.write_text(self.markdown + "\n", encoding="utf-8")
-        data.write_text(json.dumps(self.data, indent=1) + "\n", encoding="utf-8")
+        data.write_text(json.dumps(self.data | {"failures": self.failures}, indent=1) + "\n", encoding="utf-8")
         return [markdown, data]
 
 
@@ -67,6 +71,22 @@ def make_report(name: str, run: Run, sections: Iterable[str], data: dict[str, An
 
 def machine() -> str:
     return f"{platform.platform()}, {_processor()}, {os.cpu_count()} CPUs, Python {platform.python_version()}"
+
+
+def versions() -> dict[str, str]:
+    """Of the installed packages that decoding rests on."""
+    return {name: found.version for name in _PACKAGES for found in distributions(name=name)}
+
+
+def log_axes(axes: Any, ticks: Sequence[int]) -> None:
+    from matplotlib.ticker import LogLocator
+
+    axes.set(xscale="log", yscale="log", xticks=ticks)
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
+    axes.grid(alpha=0.3)
 
 
 def count_outcomes(results: Sequence[Result]) -> dict[str, int]:

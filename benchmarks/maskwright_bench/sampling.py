@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from statistics import mean
 from time import perf_counter
 
@@ -13,9 +14,10 @@ from numpy.typing import NDArray
 from maskwright.engine import Sampling
 from maskwright.engine.embedded.sampling.draws import Draws
 from maskwright_bench.errors import BenchmarkError
-from maskwright_bench.report import Report, table
+from maskwright_bench.report import Report, log_axes, table
 
 WIDTH = 128_256  # Llama 3's vocabulary.
+MODES = ("greedy", "sampled")
 RECURRING_MASKS = 64
 NEW_SHARE = 0.05  # Of a step's masks, on average: never seen before, so we must upload them too.
 _WARM_UP_STEPS = 10
@@ -72,7 +74,7 @@ def run(batches: Sequence[int] = (1, 32, 256), steps: int = 200) -> Report:
 
     rows: list[dict[str, object]] = []
     for batch in batches:
-        for mode in ("greedy", "sampled"):
+        for mode in MODES:
             step = Step(torch.device("cuda"), batch, WIDTH, mode == "sampled")
             step.advance()
             if not step.agree():
@@ -92,8 +94,24 @@ def run(batches: Sequence[int] = (1, 32, 256), steps: int = 200) -> Report:
         "Device: the GPU's time, uploads included, with the host's work hidden behind a forward pass.\n"
         "Wall: from masks on the host to tokens on the host with the GPU idle, so our hashing of the masks counts."
     )
-    markdown = f"{table(header, [list(row.values()) for row in rows])}\n\n{conditions}"
+    markdown = f"# Sampling\n\n{table(header, [list(row.values()) for row in rows])}\n\n{conditions}"
     return Report("sampling", markdown, {"gpu": gpu, "width": WIDTH, "new_share": NEW_SHARE, "rows": rows})
+
+
+def plot(report: Report, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 4.5), layout="constrained")
+    for axes, mode in zip(figure.subplots(1, len(MODES), sharey=True), MODES, strict=True):
+        rows = [row for row in report.data["rows"] if row["mode"] == mode]
+        batches = [row["batch"] for row in rows]
+        axes.plot(batches, [row["device_us"] for row in rows], "o-", label="maskwright")
+        axes.plot(batches, [row["peer_device_us"] for row in rows], "s--", label="XGrammar and torch")
+        axes.set(title=mode.capitalize(), xlabel="Batch", ylabel="The GPU's time for a step, µs")
+        log_axes(axes, batches)
+        axes.legend(frameon=False)
+    figure.suptitle(f"Masking and sampling, {report.data['gpu']} (lower is faster)")
+    figure.savefig(path, dpi=130)
 
 
 def _masks(batch: int, width: int) -> Iterator[NDArray[np.int32]]:

@@ -4,12 +4,15 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from importlib import import_module
 from importlib.resources import files
 from importlib.util import find_spec
 
 from maskwright_bench.errors import BenchmarkError
 
-PACKAGES = {"llama3": "llama_models", "tekken": "mistral_common"}
+TENTH = "-tenth"  # After a Llama vocabulary's name: its commonest tenth.
+LLAMAS = ("llama3", "llama4", f"llama3{TENTH}", f"llama4{TENTH}")
+PACKAGES = dict.fromkeys(LLAMAS, "llama_models") | {"tekken": "mistral_common"}
 
 
 @dataclass(frozen=True)
@@ -32,19 +35,26 @@ def is_installed(name: str) -> bool:
 
 @cache
 def load_tokenizer(name: str) -> Tokenizer:
-    """Load `llama3`, `tekken`, `bytes` (a token for each byte), or a Hugging Face tokenizer by hub id or folder."""
+    """Load one of PACKAGES, `bytes` (a token for each byte), or a Hugging Face tokenizer by hub id or folder."""
     if not is_installed(name):
         raise BenchmarkError(f"the {name} vocabulary needs the package {PACKAGES[name].replace('_', '-')}")
-    return {"llama3": _llama3, "tekken": _tekken, "bytes": _bytes}.get(name, partial(_hugging_face, name))()
+    return {"tekken": _tekken, "bytes": _bytes}.get(name, partial(_llama if name in LLAMAS else _hugging_face, name))()
 
 
-def _llama3() -> Tokenizer:
-    from llama_models.llama3.tokenizer import Tokenizer as Llama3
+def _llama(name: str) -> Tokenizer:
+    from tiktoken import Encoding
 
-    llama = Llama3.get_instance()
-    ordinary = llama.n_words - len(llama.special_tokens)
-    tokens = llama.model.decode_tokens_bytes(range(ordinary)) + [None] * len(llama.special_tokens)
-    return Tokenizer("llama3", tokens, llama.eos_id, llama.model.encode_ordinary, llama.pat_str)
+    generation = name.removesuffix(TENTH)
+    llama = import_module(f"llama_models.{generation}.tokenizer").Tokenizer.get_instance()
+    model, specials = llama.model, len(llama.special_tokens)
+    ordinary, eos_id, pattern = llama.n_words - specials, llama.eos_id, model._pat_str
+    if name != generation:  # The first ranks of a BPE are a BPE.
+        ordinary = eos_id = ordinary // 10
+        specials //= 10
+        ranks = {model.decode_single_token_bytes(rank): rank for rank in range(ordinary)}
+        model = Encoding(name, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
+    tokens = model.decode_tokens_bytes(range(ordinary)) + [None] * specials
+    return Tokenizer(name, tokens, eos_id, model.encode_ordinary, pattern)
 
 
 def _tekken() -> Tokenizer:
@@ -70,7 +80,8 @@ def _hugging_face(name: str) -> Tokenizer:
     try:
         tokenizer = AutoTokenizer.from_pretrained(name)
     except (OSError, ValueError) as error:
-        raise BenchmarkError(f"{name} is not llama3, tekken, bytes or a Hugging Face tokenizer: {error}") from error
+        known = "llama3, llama4, tekken, bytes or a Hugging Face tokenizer"
+        raise BenchmarkError(f"{name} is not {known}: {error}") from error
     vocabulary = Vocabulary.from_tokenizer(tokenizer)
     encode = partial(tokenizer.encode, add_special_tokens=False, split_special_tokens=True)
     # SentencePiece puts a space before a text. A control character, which merges with nothing, takes that space.

@@ -49,6 +49,17 @@ def test_each_pair_is_compared_on_its_own_schemas():
     assert "Absent: glrmask" in report.markdown
 
 
+def test_a_keyword_has_the_masks_of_the_schemas_that_use_it():
+    schemas = [{"items": {"pattern": "a"}}, {"properties": {"pattern": {"format": "date"}}}, {"not": {"pattern": "b"}}]
+    cases = [Case(str(number), schema, ()) for number, schema in enumerate(schemas)]
+    run = run_of(cases, maskwright=[passed(2, 2), passed(1), passed(8)], llguidance=[passed(10, 10), passed(3)])
+    found = masks.summarise(run, "all").data["by_keyword"]
+    assert [(name, of["ours"]["mask_mean_us"]) for name, of in found.items()] == [
+        *[("not", 8), ("pattern", 4), ("items", 2), ("format", 1), ("properties", 1)]
+    ]
+    assert found["pattern"]["pairs"]["llguidance"]["ratio"]["mask_mean_us"] == 5
+
+
 def test_the_suite_is_counted_apart_and_together():
     cases = [Case("a", True, (), "draft7"), Case("b", True, (), "draft7", optional=True), Case("c", True, (), "draft4")]
     parts = coverage.summarise(run_of(cases, maskwright=[passed(), REFUSED, REFUSED])).data["parts"]
@@ -79,7 +90,7 @@ def test_nested_documents_fit_their_schemas(shape):
 
 
 def test_depth_runs_without_the_extra(tmp_path, monkeypatch):
-    for module in (cli, vocabularies):
+    for module in (cli.grammars, vocabularies):
         monkeypatch.setattr(module, "find_spec", lambda name: None)
     monkeypatch.setattr("maskwright_bench.runner.find_spec", lambda name: name == "maskwright_grammars" or None)
     monkeypatch.chdir(tmp_path)
@@ -102,7 +113,7 @@ def test_depth_is_plotted(tmp_path):
     assert (tmp_path / "depth.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize(("command", "schemas"), [("masks", ["core"]), ("coverage", ["bounded", "core"])])
+@pytest.mark.parametrize(("command", "schemas"), [("masks", ["bounded", "core"]), ("coverage", ["bounded", "core"])])
 def test_a_command_reports_each_schema(tmp_path, command, schemas):
     tests = [{"data": 5, "valid": True}, {"data": "5", "valid": False}]
     for name, schema in {"core": {"type": "integer"}, "bounded": {"type": "integer", "minimum": 1}}.items():

@@ -4,7 +4,7 @@ from maskwright_bench.errors import BenchmarkError
 from maskwright_bench.vocabularies import load_tokenizer
 
 
-@pytest.mark.parametrize("name", ["llama3", "tekken", "bytes", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+@pytest.mark.parametrize("name", ["llama3", "llama4", "llama4-tenth", "tekken", "bytes", "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def test_tokens_spell_the_text_and_none_is_special(name):
     tokenizer = load_tokenizer(name)
     text = '{"naïve 🦜": " <|end_of_text|> </s> <|im_end|>", "n": [1.5]}'
@@ -13,5 +13,5 @@ def test_tokens_spell_the_text_and_none_is_special(name):
 
 
 def test_a_folder_without_a_tokenizer_is_named(tmp_path):
-    with pytest.raises(BenchmarkError, match="is not llama3, tekken, bytes or a Hugging Face tokenizer"):
+    with pytest.raises(BenchmarkError, match="is not llama3, llama4, tekken, bytes or a Hugging Face tokenizer"):
         load_tokenizer(str(tmp_path))

@@ -1,24 +1,21 @@
 """Our engine in the benchmark, and the drafter by itself on gold outputs."""
 
-import asyncio
-from collections.abc import AsyncIterator, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
 from itertools import count
 from operator import eq
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from maskwright.engine import Engine, Request, Stats
+from maskwright.engine import Engine, ModelSpec, Request, Stats, load_engine
 from maskwright.engine.drafts import MAX_GUESSES, Drafter
 from maskwright.engine.embedded.decoder import Decoder
 from maskwright.engine.embedded.loading import make_decoder
 from maskwright.engine.embedded.runtime import EmbeddedEngine
 from maskwright.engine.embedded.scheduler import Work
 from maskwright.engine.spelling import Speller
-from maskwright_bench.decode.jobs import Job, Trial, send
+from maskwright_bench.decode.jobs import Contender, Job, Trial, send_requests
 from maskwright_bench.decode.subject import CONTEXT_LENGTH, Subject
 from maskwright_bench.decode.workloads import Workload
 from maskwright_grammars import compile_schema
@@ -38,35 +35,42 @@ class ReplayingDecoder(Decoder):
         return tokens
 
 
-class Ours:
-    def __init__(self, subject: Subject, max_concurrency: int, *, drafts: bool, constrained: bool) -> None:
-        model, tokenizer = subject.load()
-        context = min(CONTEXT_LENGTH, getattr(model.config, "max_position_embeddings", CONTEXT_LENGTH))
-        decoder, context = make_decoder(model, tokenizer, max_concurrency, context, drafts, ReplayingDecoder)
-        self._golds = decoder.golds = {}
-        self.path = type(decoder.runner).__name__
-        self.engine = EmbeddedEngine(decoder, tokenizer, context)
-        self._replays, self._constrained = subject.replays, constrained
+class Ours(Contender):
+    def __init__(self, engine: Engine, settings: str, *, constrained: bool = True) -> None:
+        self.engine, self.settings, self._constrained = engine, settings, constrained
         self._trials = count()
 
     def run(self, workload: Workload, jobs: Sequence[Job], concurrency: int) -> Trial:
         grammar = compile_schema(workload.schema, self.engine.vocabulary, closed=True) if self._constrained else None
         tenant = f"trial {next(self._trials)}"
-        self._golds.clear()
-        if self._replays or workload.depth:
-            self._golds.update({id(job.prompt): job.gold for job in jobs})
-
-        async def stream(job: Job) -> AsyncIterator[Sequence[int]]:
-            async for output in self.engine.generate(Request(job.prompt, workload.max_tokens, grammar, tenant=tenant)):
-                yield output.tokens
-
-        before = asdict(self.engine.stats())
-        trial = asyncio.run(send(stream, jobs, concurrency))
-        added: dict[str, Any] = {name: value - before[name] for name, value in asdict(self.engine.stats()).items()}
-        return trial._replace(stats=Stats(**added))
+        requests = [Request(job.prompt, workload.max_tokens, grammar, tenant=tenant) for job in jobs]
+        return send_requests(self.engine, requests, concurrency)
 
     def close(self) -> None:
         self.engine.close()
+
+
+class Embedded(Ours):
+    def __init__(self, subject: Subject, max_concurrency: int, *, drafts: bool, constrained: bool) -> None:
+        model, tokenizer = subject.load()
+        context = min(CONTEXT_LENGTH, getattr(model.config, "max_position_embeddings", CONTEXT_LENGTH))
+        decoder, context = make_decoder(model, tokenizer, max_concurrency, context, drafts, ReplayingDecoder)
+        self._golds = decoder.golds = {}
+        self._replays = subject.replays
+        settings = f"the embedded runtime, with {type(decoder.runner).__name__}"
+        super().__init__(EmbeddedEngine(decoder, tokenizer, context), settings, constrained=constrained)
+
+    def run(self, workload: Workload, jobs: Sequence[Job], concurrency: int) -> Trial:
+        self._golds.clear()
+        if self._replays or workload.depth:
+            self._golds.update({id(job.prompt): job.gold for job in jobs})
+        return super().run(workload, jobs, concurrency)
+
+
+def on_vllm(subject: Subject, max_concurrency: int) -> Ours:
+    changes = {"runtime": "vllm", "context_length": CONTEXT_LENGTH, "vllm": subject.vllm_arguments}
+    spec = ModelSpec.model_validate(subject.spec.model_dump() | changes)
+    return Ours(load_engine(spec, max_concurrency=max_concurrency), f"our vLLM runtime, with {subject.vllm_arguments}")
 
 
 def count_drafts(engine: Engine, workload: Workload, jobs: Sequence[Job], floor: float) -> Stats:

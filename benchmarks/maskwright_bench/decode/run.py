@@ -1,177 +1,127 @@
-"""Each engine in turn on each workload, and the report."""
+"""Each engine in a process of its own, on each workload."""
 
-import gc
+import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib.metadata import version
 from importlib.util import find_spec
+from pathlib import Path
 
-import numpy as np
-import psutil
-import torch
-
-from maskwright.engine.devices import free_memory
 from maskwright_bench.decode.jobs import Contender, Job, Trial, make_jobs
-from maskwright_bench.decode.ours import Ours, count_drafts
-from maskwright_bench.decode.peers import Outlines, Vllm
-from maskwright_bench.decode.subject import Subject
-from maskwright_bench.decode.workloads import Workload, field_accuracy
+from maskwright_bench.decode.ours import Embedded, count_drafts, on_vllm
+from maskwright_bench.decode.peers import Outlines, Server, Vllm
+from maskwright_bench.decode.results import EMBEDDED, Measured, Row, make_row, report
+from maskwright_bench.decode.subject import JOBS_FILE, Subject
+from maskwright_bench.decode.workloads import Workload
 from maskwright_bench.errors import BenchmarkError
-from maskwright_bench.report import Report, machine, table
+from maskwright_bench.http.client import Endpoint
+from maskwright_bench.processes import apart
+from maskwright_bench.report import Report
+from maskwright_bench.scripted import ScriptedEngine
 
-OURS: dict[str, Callable[[Subject, int], Contender]] = {
-    "maskwright": partial(Ours, drafts=True, constrained=True),
-    "no-drafts": partial(Ours, drafts=False, constrained=True),
-    "unconstrained": partial(Ours, drafts=True, constrained=False),
-    "unconstrained-no-drafts": partial(Ours, drafts=False, constrained=False),
+Start = Callable[[Subject, int], Contender]  # Given the most requests in flight.
+
+ENGINES: dict[str, Start] = {
+    "maskwright": partial(Embedded, drafts=True, constrained=True),
+    "no-drafts": partial(Embedded, drafts=False, constrained=True),
+    "unconstrained": partial(Embedded, drafts=True, constrained=False),
+    "unconstrained-no-drafts": partial(Embedded, drafts=False, constrained=False),
+    "maskwright-vllm": on_vllm,
+    "outlines": Outlines,
+    "vllm": Vllm,
+    "vllm-ngram": partial(Vllm, ngram=True),
 }
-ENGINES: dict[str, Callable[[Subject, int], Contender]] = {**OURS, "outlines": Outlines, "vllm": Vllm}
+PACKAGES = {"outlines": "outlines"} | dict.fromkeys(("maskwright-vllm", "vllm", "vllm-ngram"), "vllm")
 FLOORS = (0.05, 0.3, 0.6)  # From an idle GPU to a busy CPU.
 
 
 @dataclass(frozen=True)
-class Row:
-    workload: str
-    concurrency: int
-    engine: str
-    documents_a_second: float
-    tokens_a_second: float
-    first_token_ms: float | None
-    p50_ms: float
-    p99_ms: float
-    tokens_a_step: float | None
-    mask_percent: float | None
-    accuracy_percent: float | None
+class Plan:
+    workloads: Sequence[Workload]
+    engines: Sequence[str]
+    levels: Sequence[int]
+    per_client: int | None = None  # The most documents for each request in flight, which keeps low levels short.
+    servers: Mapping[str, Endpoint] = field(default_factory=dict)  # More contenders, by name.
+    server_model: str | None = None
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.engines if name not in ENGINES]:
+            raise BenchmarkError(f"there is no engine {unknown[0]!r}; choose from {', '.join(ENGINES)}")
+        if taken := self.servers.keys() & ENGINES.keys():
+            raise BenchmarkError(f"{taken.pop()!r} is an engine's name; give the server another")
+        if self.servers and len(self.levels) > 1:
+            raise BenchmarkError(
+                "a server would remember the documents from one concurrency to the next; "
+                "give one --concurrency, and restart the server for each"
+            )
 
 
-def run(subject: Subject, workloads: Sequence[Workload], engines: Sequence[str], levels: Sequence[int]) -> Report:
-    if unknown := [name for name in engines if name not in ENGINES]:
-        raise BenchmarkError(f"there is no engine {unknown[0]!r}; choose from {', '.join(ENGINES)}")
-    absent = {name: reason for name in engines if (reason := _why_absent(name, subject))}
-    with closing(Ours(subject, 1, drafts=False, constrained=True)) as ours:
-        jobs = [make_jobs(ours.engine, workload) for workload in workloads]
-        counts = [
-            (workload.name, floor, count_drafts(ours.engine, workload, of, floor))
-            for workload, of in zip(workloads, jobs, strict=True)
-            for floor in (() if workload.depth else FLOORS)
-        ]
-    decode = ours.engine.vocabulary.decode
+def run(subject: Subject, plan: Plan) -> Report:
+    """An engine that fails keeps the rows that it finished, and the rest go on."""
+    prompter = ScriptedEngine(subject.spec)
+    jobs = [make_jobs(prompter, workload) for workload in plan.workloads]
+    flat = [(workload, of) for workload, of in zip(plan.workloads, jobs, strict=True) if not workload.depth]
+    drafts = [(w.name, floor, count_drafts(prompter, w, of, floor)) for w, of in flat for floor in FLOORS]
+    if subject.replays:
+        replayed = [(job.prompt, job.gold) for _, of in flat for job in of]
+        Path(subject.spec.source, JOBS_FILE).write_text(json.dumps(replayed), encoding="utf-8")
 
-    def measure(name: str) -> Iterator[Row]:
-        with closing(ENGINES[name](subject, max(levels))) as contender:
-            for workload, of in zip(workloads, jobs, strict=True):
-                for level, trial in (
-                    _trials(contender, workload, of, levels) if name in OURS or not workload.depth else ()
-                ):
-                    replies = [decode(answer.tokens).decode(errors="replace") for answer in trial.answers]
-                    accuracy = None if subject.replays or workload.depth else 100 * field_accuracy(workload, replies)
-                    yield (row := _row(workload.name, level, name, trial, accuracy))
-                    print(f"{workload.name}, {name} at {level}: {row.documents_a_second:.2f} a second", file=sys.stderr)
-
-    rows: list[Row] = []
-    for name in (name for name in engines if name not in absent):
-        gc.collect()
-        free_memory(subject.device)  # This hands the last engine's memory back to the GPU.
-        rows += measure(name)
-
-    drafts = [
-        [name, floor, c.tokens / c.sequence_steps, (c.sequence_steps + c.drafted_tokens) / c.tokens]
-        for name, floor, c in counts
-    ]
-    conditions = _conditions(subject, ours.path, [name for name in engines if name not in absent], absent)
-    sections = [
-        "# Decoding",
-        *(section for workload in workloads for section in _workload_sections(workload, rows)),
-        *_depth_sections(workloads, rows),
-        "## Drafts on gold outputs",
-        "Counts, with no model: one document at a time, from an empty history, at a fixed floor on a draft's chance.",
-        table(["Workload", "Floor", "Tokens a step", "Tokens fed for each token"], drafts),
-        "## Conditions",
-        conditions,
-    ]
-    data = {"conditions": conditions, "replayed": subject.replays, "rows": list(map(asdict, rows)), "drafts": drafts}
-    return Report("decode", "\n\n".join(sections), data)
+    starts = {name: ENGINES[name] for name in plan.engines}
+    starts |= {name: partial(Server, endpoint, plan.server_model) for name, endpoint in plan.servers.items()}
+    absent = {name: reason for name in starts if (reason := _why_absent(name, subject))}
+    measured: dict[str, Measured] = {}
+    for name in (name for name in starts if name not in absent):
+        try:
+            measured[name] = apart(partial(_measure, name, starts[name], subject, plan, jobs))
+        except BenchmarkError as error:
+            measured[name] = Measured(failure=str(error))
+    return report(subject, plan.workloads, measured, drafts, absent)
 
 
 def _why_absent(name: str, subject: Subject) -> str | None:
-    if name not in OURS and find_spec(name) is None:
-        return "not installed"
-    return "it cannot replay gold outputs" if name == "outlines" and subject.replays else None
+    if name in PACKAGES and find_spec(PACKAGES[name]) is None:
+        return f"{PACKAGES[name]} is not installed"
+    return "it cannot replay gold outputs" if subject.replays and (name == "outlines" or name not in ENGINES) else None
+
+
+def _measure(name: str, start: Start, subject: Subject, plan: Plan, jobs: Sequence[Sequence[Job]]) -> Measured:
+    rows: list[Row] = []
+    settings = ""
+    try:
+        with closing(start(subject, max(plan.levels))) as contender:
+            settings = contender.settings
+            for workload, of in zip(plan.workloads, jobs, strict=True):
+                if workload.depth and name not in EMBEDDED:
+                    continue
+                for level, part, trial in _trials(contender, workload, of, plan):
+                    replayed = subject.replays or bool(workload.depth)
+                    if replayed:
+                        _require_gold(of, trial, workload.max_tokens)
+                    rows.append(row := make_row(part, of, level, name, trial, scored=not replayed))
+                    print(f"{workload.name}, {name} at {level}: {row.documents_a_second:.2f} a second", file=sys.stderr)
+    except Exception as error:  # A peer may raise anything.
+        if not isinstance(error, BenchmarkError):
+            traceback.print_exc()
+        return Measured(rows, settings, " ".join(f"{type(error).__name__}: {error}".split())[:500])
+    return Measured(rows, settings)
 
 
 def _trials(
-    contender: Contender, workload: Workload, jobs: Sequence[Job], levels: Sequence[int]
-) -> Iterator[tuple[int, Trial]]:
-    for size in (1, 2):  # Warming up, since one request and a batch can compile apart.
-        contender.run(workload, jobs[:size], size)
-    for level in sorted({min(level, len(jobs)) for level in levels}):
-        yield level, contender.run(workload, jobs, level)
+    contender: Contender, workload: Workload, jobs: Sequence[Job], plan: Plan
+) -> Iterator[tuple[int, Workload, Trial]]:
+    levels = sorted({min(level, len(jobs)) for level in plan.levels})
+    for size in sorted({1, levels[-1]}):  # One request and a batch can compile apart.
+        contender.warm_up(workload, jobs[:size])
+    for level in levels:
+        count = plan.per_client and level * plan.per_client
+        part = replace(workload, texts=workload.texts[:count], golds=workload.golds[:count])
+        yield level, part, contender.run(part, jobs[:count], level)
 
 
-def _row(workload: str, concurrency: int, engine: str, trial: Trial, accuracy: float | None) -> Row:
-    answers, stats = trial.answers, trial.stats
-    p50, p99 = np.percentile([1000 * answer.seconds for answer in answers], [50, 99]).tolist()
-    firsts = [1000 * answer.first_token_seconds for answer in answers if answer.first_token_seconds]
-    return Row(
-        workload,
-        concurrency,
-        engine,
-        documents_a_second=len(answers) / trial.seconds,
-        tokens_a_second=sum(len(answer.tokens) for answer in answers) / trial.seconds,
-        first_token_ms=float(np.median(firsts)) if firsts else None,
-        p50_ms=p50,
-        p99_ms=p99,
-        tokens_a_step=stats.tokens / stats.sequence_steps if stats else None,
-        mask_percent=100 * stats.mask_seconds / trial.seconds if stats else None,
-        accuracy_percent=accuracy,
-    )
-
-
-def _workload_sections(workload: Workload, rows: Sequence[Row]) -> list[str]:
-    own = sorted((row for row in rows if row.workload == workload.name), key=lambda row: row.concurrency)
-    if workload.depth or not own:
-        return []
-    ours = {row.concurrency: row.documents_a_second for row in own if row.engine == "maskwright"}
-    header = ["Concurrency", "Engine", "Documents/s", "Tokens/s", "First token p50, ms", "Latency p50, ms", "p99, ms"]
-    header += ["Tokens a step", "In masks, %", "Field accuracy, %", "maskwright over this"]
-    lines = [
-        [*list(asdict(row).values())[1:], ours[row.concurrency] / row.documents_a_second if ours else None]
-        for row in own
-    ]
-    sections = [f"## {workload.name.capitalize()}: {len(workload.texts):,} documents", table(header, lines)]
-    for peer in ("outlines", "vllm") if ours else ():
-        if best := max((row.documents_a_second for row in own if row.engine == peer), default=0):
-            sections.append(f"Each at its best concurrency, maskwright is {max(ours.values()) / best:.2f}x {peer}.")
-    return sections
-
-
-def _depth_sections(workloads: Sequence[Workload], rows: Sequence[Row]) -> list[str]:
-    found = {(row.workload, row.engine): row for row in rows}
-    lines = []
-    for workload in workloads:
-        if workload.depth:
-            speeds = [row.tokens_a_second if (row := found.get((workload.name, name))) else None for name in OURS]
-            cost = 100 * (speeds[3] / speeds[1] - 1) if speeds[1] and speeds[3] else None
-            masks = row.mask_percent if (row := found.get((workload.name, "no-drafts"))) else None
-            lines.append([workload.depth, *speeds, cost, masks])
-    header = ["Depth", *OURS, "Cost of the constraint, %", "In masks, %"]
-    note = "Tokens a second for one replayed document. The last two columns are without drafts."
-    return ["## Depth", note, table(header, lines)] if lines else []
-
-
-def _conditions(subject: Subject, path: str, engines: Sequence[str], absent: dict[str, str]) -> str:
-    device = torch.cuda.get_device_name(subject.device) if subject.device.type == "cuda" else subject.device.type
-    weights = "RANDOM WEIGHTS, with gold outputs replayed" if subject.replays else "real weights, greedy"
-    packages = ["torch", "transformers", *(name for name in engines if name not in OURS)]
-    lines = [
-        f"{subject.spec.name} ({weights}; dtype {subject.spec.dtype}) on {device}. Our forward pass: {path}.",
-        f"{machine()}, {torch.get_num_threads()} torch threads. Load average at the end: {psutil.getloadavg()[0]:.1f}.",
-        ", ".join(f"{package} {version(package)}" for package in packages) + ".",
-        "Every engine gets the same prompts. Loading, tokenising, compiling the schema and a warm-up are not timed.",
-        "Each row starts with an empty prefix cache and no draft history.",
-        *(f"Absent: {name} ({reason})." for name, reason in absent.items()),
-    ]
-    return "\n".join(lines)
+def _require_gold(jobs: Sequence[Job], trial: Trial, max_tokens: int) -> None:
+    for job, answer in zip(jobs, trial.answers, strict=False):
+        if answer.tokens != job.gold[:-1][:max_tokens]:
+            raise BenchmarkError("a replayed reply is not the gold output, so its time means nothing")

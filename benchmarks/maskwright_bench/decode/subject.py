@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from maskwright_bench.errors import BenchmarkError
 from maskwright_bench.vocabularies import load_tokenizer
 
 CONTEXT_LENGTH = 4096
+JOBS_FILE = "jobs.json"  # In a shape's folder: the prompts and golds, for vLLM's worker.
 
 # Llama 3.2 1B and Llama 3.1 8B: width, inner width, layers, heads, key heads, and whether the head is the embedding.
 SHAPES = {
@@ -38,17 +40,22 @@ _TEMPLATE = (
 )
 
 
+def require_shape(name: str) -> None:
+    if name not in SHAPES:
+        raise BenchmarkError(f"there is no shape {name!r}; choose from {', '.join(SHAPES)}")
+
+
 @dataclass(frozen=True)
 class Subject:
     spec: ModelSpec
     device: torch.device
     replays: bool  # The weights are random, so each sampled token is replaced by the gold's.
+    vllm_arguments: Mapping[str, Any] = field(default_factory=dict)  # The same for stock vLLM and for our runtime.
 
     @classmethod
-    def of_shape(cls, name: str, device: torch.device, folder: Path) -> Subject:
+    def of_shape(cls, name: str, device: torch.device, folder: Path, vllm_arguments: Mapping[str, Any] = {}) -> Subject:
         """Writes the configuration and Llama 3's tokenizer to the folder."""
-        if name not in SHAPES:
-            raise BenchmarkError(f"there is no shape {name!r}; choose from {', '.join(SHAPES)}")
+        require_shape(name)
         llama = load_tokenizer("llama3")
         ranks = str(files("llama_models") / "llama3" / "tokenizer.model")
         converter: Any = TikTokenConverter
@@ -70,7 +77,9 @@ class Subject:
         }
         LlamaConfig.from_dict(settings).save_pretrained(folder)
         dtype = "float32" if device.type == "cpu" else "bfloat16"
-        return cls(ModelSpec.model_validate({"name": name, "source": str(folder), "dtype": dtype}), device, True)
+        spec = ModelSpec.model_validate({"name": name, "source": str(folder), "dtype": dtype})
+        replay = {"load_format": "dummy", "logits_processors": ["maskwright_bench.decode.vllm_replay:Replay"]}
+        return cls(spec, device, True, {**replay, **vllm_arguments})
 
     def load(self) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
         if not self.replays:

@@ -11,6 +11,7 @@ from jsonschema import Draft202012Validator
 
 from maskwright_bench import nesting
 from maskwright_bench.errors import BenchmarkError
+from maskwright_bench.nesting import closed_object
 
 DEPTHS = (1, 8, 32)
 
@@ -41,12 +42,8 @@ def choose(names: list[str], venues_file: Path | None, count: int) -> list[Workl
     return chosen
 
 
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-
 _TEXT = {"type": "string"}
-_VENUE = _object(
+_VENUE = closed_object(
     {
         "name": _TEXT,
         "eatType": {"enum": ["coffee shop", "pub", "restaurant", None]},
@@ -68,7 +65,7 @@ def venues(path: Path, count: int) -> Workload:
         golds = [{key: row["gold"][key] for key in _VENUE["properties"]} for row in rows]
     except (ValueError, KeyError, TypeError) as error:
         raise BenchmarkError(f"{path} is not UTF-8 JSON Lines of venues with text and gold: {error!r}") from error
-    validator = Draft202012Validator(_object({"text": _TEXT, "gold": _VENUE}))
+    validator = Draft202012Validator(closed_object({"text": _TEXT, "gold": _VENUE}))
     for number, (text, gold) in enumerate(zip(texts, golds, strict=True), 1):
         for problem in validator.iter_errors({"text": text, "gold": gold}):
             raise BenchmarkError(f"{path}, venue {number}: {problem.message}")
@@ -91,8 +88,10 @@ _LINES = (
     "{code} | {description} | {quantity} | {price}",
     "- {description}, ref. {code}: {quantity} units, {price} each",
 )
-_ITEM = _object({"code": _TEXT, "description": _TEXT, "quantity": {"type": "integer"}, "price": {"type": "number"}})
-_ORDER = _object(
+_ITEM = closed_object(
+    {"code": _TEXT, "description": _TEXT, "quantity": {"type": "integer"}, "price": {"type": "number"}}
+)
+_ORDER = closed_object(
     {
         "supplier": _TEXT,
         "number": _TEXT,

@@ -3,25 +3,25 @@
 import asyncio
 import multiprocessing
 import os
-from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from maskwright.api import create_app
 from maskwright.api.running import in_background
 from maskwright.chat import ChatModel, ChatRequest, Constraint, Message
 from maskwright.engine import Engine, Request
+from maskwright.extract.prompt import INSTRUCTION
 from maskwright.telemetry.logs import logging_to
-from maskwright_bench.decode.jobs import Job, send
+from maskwright_bench.decode.jobs import send_requests
 from maskwright_bench.decode.workloads import Workload
-from maskwright_bench.http.client import post_all
+from maskwright_bench.http.client import Endpoint, chat_body
 from maskwright_bench.report import Report, machine, table
 
 ENGINE, WHOLE, STREAMED = WAYS = ("engine", "HTTP", "HTTP, streamed")
-INSTRUCTION = "Extract the record that the text describes."
 
 
 class Trial(NamedTuple):
@@ -45,10 +45,14 @@ def run(engine: Engine, model: str, workload: Workload, concurrency: int, rounds
         def trial(way: str, count: int) -> Trial:
             key, steps = keys.pop(), engine.stats().steps
             if way == ENGINE:
-                seconds, texts = _direct(engine, [replace(each, tenant=key) for each in requests[:count]], concurrency)
+                direct = send_requests(engine, [replace(each, tenant=key) for each in requests[:count]], concurrency)
+                seconds, texts = direct.seconds, [answer.text for answer in direct.answers]
             else:
-                bodies = [_body(workload, text, way == STREAMED) for text in workload.texts[:count]]
-                seconds, texts = clients.submit(post_all, port, key, bodies, concurrency).result()
+                body = partial(chat_body, schema=workload.schema, max_tokens=workload.max_tokens, stream=way != WHOLE)
+                bodies = [body("bench", INSTRUCTION, text) for text in workload.texts[:count]]
+                endpoint = Endpoint(f"http://127.0.0.1:{port}/v1", key)
+                seconds, replies = clients.submit(endpoint.chat, bodies, concurrency).result()
+                texts = [reply.text for reply in replies]
             return Trial(seconds, engine.stats().steps - steps, texts)
 
         for way in WAYS:
@@ -70,29 +74,6 @@ async def _requests(chat: ChatModel, workload: Workload) -> list[Request]:
     chats = [[Message("system", INSTRUCTION), Message("user", text)] for text in workload.texts]
     asked = [ChatRequest(messages, constraint, max_tokens=workload.max_tokens) for messages in chats]
     return [(await chat.prepare(each)).request for each in asked]
-
-
-def _body(workload: Workload, text: str, stream: bool) -> dict[str, Any]:
-    return {
-        "model": "bench",
-        "messages": [{"role": "system", "content": INSTRUCTION}, {"role": "user", "content": text}],
-        "response_format": {"type": "json_schema", "json_schema": {"name": "record", "schema": workload.schema}},
-        "max_tokens": workload.max_tokens,
-        "temperature": 0,
-        "stream": stream,
-    }
-
-
-def _direct(engine: Engine, requests: list[Request], concurrency: int) -> tuple[float, list[str]]:
-    jobs = [Job(list(request.prompt), []) for request in requests]
-    by_job = dict(zip(map(id, jobs), requests, strict=True))
-
-    async def stream(job: Job) -> AsyncIterator[Sequence[int]]:
-        async for output in engine.generate(by_job[id(job)]):
-            yield output.tokens
-
-    trial = asyncio.run(send(stream, jobs, concurrency))
-    return trial.seconds, [engine.vocabulary.decode(each.tokens).decode(errors="ignore") for each in trial.answers]
 
 
 def _report(trials: dict[str, list[Trial]], conditions: str) -> Report:

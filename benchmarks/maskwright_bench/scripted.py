@@ -1,0 +1,45 @@
+"""An engine with a real tokenizer and no model, which leaves only the cost of what is around it."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+
+from transformers import AutoTokenizer
+
+from maskwright.engine import ModelSpec, Output, Request, Stats
+from maskwright_bench.errors import BenchmarkError
+from maskwright_grammars import Vocabulary
+
+TOKENS_AN_OUTPUT = 6  # About what a step with drafts gives.
+
+
+class ScriptedEngine:
+    """Gives one reply to everything, a few tokens at a time, and does no work."""
+
+    context_length = 1 << 20
+    healthy = True
+
+    def __init__(self, spec: ModelSpec, reply: str = "") -> None:
+        try:
+            self.tokenizer = AutoTokenizer.from_pretrained(
+                spec.source, revision=spec.revision, trust_remote_code=spec.trust_remote_code
+            )
+        except (OSError, ValueError) as error:
+            raise BenchmarkError(f"cannot load the tokenizer of {spec.name}: {error}") from error
+        self.vocabulary = Vocabulary.from_tokenizer(self.tokenizer)
+        self.say(reply)
+
+    def say(self, reply: str) -> None:
+        tokens = self.tokenizer.encode(reply, add_special_tokens=False)
+        starts = range(0, len(tokens), TOKENS_AN_OUTPUT)
+        self._outputs = [*(Output(tokens[start : start + TOKENS_AN_OUTPUT]) for start in starts), Output([], "stop")]
+
+    async def generate(self, request: Request) -> AsyncGenerator[Output, None]:
+        for output in self._outputs:
+            await asyncio.sleep(0)  # Or a stream would go out in one write, as no real one does.
+            yield output
+
+    def stats(self) -> Stats:
+        return Stats()
+
+    def close(self) -> None:
+        """It holds nothing but memory."""
