@@ -1,4 +1,4 @@
-"""The server's life: getting ready, serving, and draining on a signal."""
+"""The server's life: serving, and draining on a signal."""
 
 import signal
 import socket
@@ -7,16 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import uvicorn
-from numba.core import event
 from starlette.types import ASGIApp
 
 from maskwright.api.access import bind
-from maskwright_grammars import Vocabulary, compile_schema
 
 _GRACE_SECONDS = 10  # after the last request's own time limit
 # Longer than clients and proxies keep an idle connection, or one may send a request just as the server closes it.
 _IDLE_SECONDS = 120
-_EVERY_KERNEL = {"anyOf": [{"type": "number", "minimum": 0.5}, {"type": "string", "pattern": "^a+b?$", "minLength": 2}]}
 
 
 def run(app: ASGIApp, listener: socket.socket, request_seconds: int, on_ready: Callable[[], None]) -> None:
@@ -59,29 +56,3 @@ def _server(app: ASGIApp, drain_seconds: int) -> uvicorn.Server:
         timeout_graceful_shutdown=drain_seconds,
     )
     return uvicorn.Server(config)
-
-
-def warm_kernels(vocabulary: Vocabulary) -> None:
-    """Loading or compiling a kernel holds the GIL, so it is done before any request is decoding."""
-    matcher = compile_schema(_EVERY_KERNEL, vocabulary).matcher()
-    matcher.forced_bytes()
-    matcher.completion(16)
-    matcher.rollback(0)
-    assert not matcher.is_complete
-
-
-@contextmanager
-def announcing_kernels(tell: Callable[[str], None]) -> Iterator[None]:
-    class Once(event.Listener):  # type: ignore[misc]
-        told = False
-
-        def on_start(self, _: object) -> None:
-            if not self.told:
-                self.told = True
-                tell("Compiling kernels. It takes up to a minute, and only the first start after an install does it.")
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Once()):
-        yield

@@ -44,7 +44,7 @@ def batch(
     Lines that fail go to OUT.errors.jsonl. The exit status is 0 if none failed, 3 if some did, and 1 if all did or
     the job could not finish.
     """
-    from maskwright.api.running import announcing_kernels
+    from maskwright.cli.kernels import announcing_kernels
     from maskwright.extract.batch import open_batch, run_batch
     from maskwright.extract.host import Host
     from maskwright.extract.job import Job
@@ -53,7 +53,7 @@ def batch(
         raise Failure("invalid_option", "With --server, give --contracts to the server itself.")
     known = load_contracts(contracts) if contracts else {}
     with (
-        announcing_kernels(tell),
+        announcing_kernels(),
         open_batch(source) as tasks,
         Job(output, overwrite=overwrite, inputs=filter(None, [Path(source), contracts, catalogue])) as job,
         Host(

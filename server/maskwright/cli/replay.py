@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import math
 from contextlib import closing
 from os.path import commonprefix
@@ -17,11 +16,11 @@ from maskwright.cli.schema_file import load_contracts
 from maskwright.engine import Catalogue, Engine, load_engine
 from maskwright.failures import Failure
 from maskwright.telemetry import Trace, tracing
-from maskwright.telemetry.records import Record
-from maskwright.telemetry.replaying import ReplayingEngine, Rerun
 
 if TYPE_CHECKING:
     from maskwright.api.service import Service
+    from maskwright.telemetry.records import Record
+    from maskwright.telemetry.replaying import Rerun
 
 _CONTEXT_CHARACTERS = 32
 
@@ -36,8 +35,12 @@ def replay(
     device: Device = None,
 ) -> None:
     """Run a recorded request again, and show where the mask overrode the model's first choice."""
+    import asyncio
+
     from maskwright.api.service import Service
     from maskwright.chat import ChatModel
+    from maskwright.telemetry.records import Record
+    from maskwright.telemetry.replaying import ReplayingEngine
 
     recorded = Record.read((record or Path()) / f"{request}.json" if not request.endswith(".json") else Path(request))
     known = load_contracts(contracts) if contracts else {}

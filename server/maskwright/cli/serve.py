@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from maskwright.cli.options import CataloguePath, Contracts, Device, MaxConcurrency, RecordFolder
+from maskwright.cli.options import CataloguePath, Contracts, Device, Drafts, MaxConcurrency, RecordFolder
 from maskwright.cli.reporting import reporting_failures, tell
 from maskwright.cli.schema_file import load_contracts
 from maskwright.engine import DEFAULT_MAX_CONCURRENCY, Catalogue, ModelSpec, load_engine
@@ -37,7 +37,7 @@ def serve(
     contracts: Contracts = None,
     catalogue: CataloguePath = None,
     device: Device = None,
-    drafts: Annotated[bool, typer.Option(help="Guess tokens ahead, which saves steps and changes no reply.")] = True,
+    drafts: Drafts = True,
     max_concurrency: MaxConcurrency = DEFAULT_MAX_CONCURRENCY,
     max_queue: Annotated[
         int, typer.Option(min=0, metavar="N", help="The most replies that wait their turn. Any more get a 429.")
@@ -57,8 +57,9 @@ def serve(
     specs = _by_name(Catalogue.load(catalogue), model or [], alias or [], device)
 
     from maskwright.api import bind, create_app
-    from maskwright.api.running import announcing_kernels, run, warm_kernels
+    from maskwright.api.running import run
     from maskwright.chat import ChatModel
+    from maskwright.cli.kernels import announcing_kernels, warm_kernels
     from maskwright.telemetry.logs import logging_to
     from maskwright.telemetry.records import Recorder
     from maskwright.telemetry.spans import exporting
@@ -66,7 +67,7 @@ def serve(
     with ExitStack() as stack:
         listener = stack.enter_context(bind(host, port, keys))
         stack.enter_context(logging_to(log))
-        stack.enter_context(announcing_kernels(tell))
+        stack.enter_context(announcing_kernels())
         spans = stack.enter_context(exporting())
         known = load_contracts(contracts) if contracts else {}
         recorder = Recorder(record) if record else None
