@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,18 +18,23 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from operator import itemgetter
 from typing import Any, TypeVar, cast
+
+from cachetools import LRUCache, cached
 
 from maskwright import telemetry
 from maskwright.failures import Failure
 from maskwright_grammars import SchemaError
-from maskwright_grammars.constraints import Build, builder, run_build
+from maskwright_grammars.constraints import Build, builder, run_build, schema_text
 from maskwright_grammars.machine.memory import Int32s
 
 # What is within both takes a few milliseconds, and is compiled on the spot so that it never waits behind a slow one.
 QUICK_CHARACTERS = 16 << 10
 QUICK_STEPS = 3000
 MAX_WORKERS = 2
+_DERIVED_BYTES = 64 << 20
+_ENTRY_BYTES = 512
 
 T = TypeVar("T")
 _Job = Callable[[], Any]
@@ -36,12 +42,20 @@ _Job = Callable[[], Any]
 _in_worker: ContextVar[Callable[[_Job], Any] | None] = ContextVar("in_worker", default=None)
 
 
-def apart(function: Callable[[Any], T], schema: object) -> T:
-    """`function(schema)`, in a worker if the schema is large and there are workers. The result must be JSON data."""
-    in_worker = _in_worker.get()
-    if in_worker is None or len(text := json.dumps(schema)) <= QUICK_CHARACTERS:
-        return function(schema)
-    return cast(T, json.loads(in_worker(partial(_on_json, function, text))))
+def derived(function: Callable[[Any], T], schema: object) -> T:
+    """`function(schema)`, which must be JSON data. It is cached, and made in a worker if the schema is large."""
+    try:
+        return cast(T, json.loads(_derive(function, schema_text(schema))[0]))
+    except RecursionError:
+        raise SchemaError("the schema is nested too deeply") from None
+
+
+@cached(LRUCache(_DERIVED_BYTES, getsizeof=itemgetter(1)), lock=threading.Lock())
+def _derive(function: Callable[[Any], object], text: str) -> tuple[str, int]:
+    """The result as JSON, and the bytes that it takes to keep it."""
+    in_worker, job = _in_worker.get(), partial(_on_json, function, text)
+    result = in_worker(job) if in_worker and len(text) > QUICK_CHARACTERS else job()
+    return result, sys.getsizeof(text) + sys.getsizeof(result) + _ENTRY_BYTES
 
 
 class Compilers:

@@ -40,7 +40,8 @@ def floor_and_fewest(request, shared_scripted):
     def measure(schema, text, layout="default"):
         constraint = Constraint.compile(schema, engine.vocabulary, in_prompt=False, layout=layout)
         phases = PhaseGrammar(alphabet, GraphBuilder(alphabet, HERMES).starts(constraint.grammar, None, None))
-        return floor.of(ChatRequest([], constraint), phases, 0), alphabet.fewest_tokens(symbols_of(text.encode()))
+        fewest = alphabet.fewest_tokens(symbols_of(text.encode()))
+        return floor.of(ChatRequest([], constraint), json.dumps(schema), phases, 0), fewest
 
     return measure
 

@@ -9,10 +9,11 @@ import numpy as np
 from cachetools import LRUCache
 
 from maskwright_grammars.backends.isolation import compile_apart
-from maskwright_grammars.backends.matcher import PeerGrammar, TokenKinds
+from maskwright_grammars.backends.matcher import PeerGrammar
 from maskwright_grammars.backends.peer import Peer, Source
 from maskwright_grammars.backends.wording import shortened
 from maskwright_grammars.errors import Refusal, SchemaError
+from maskwright_grammars.token_kinds import TokenKinds
 from maskwright_grammars.vocabulary import Vocabulary
 
 CACHE_BYTES = 512 << 20  # for one peer and one vocabulary

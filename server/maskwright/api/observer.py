@@ -57,7 +57,7 @@ class Observer:
             if trace.failure or trace.route not in _PROBES:
                 await self._report(trace)
         # A traceback's frames refer to the trace. Left as a cycle, its body would wait for a full collection.
-        trace.body, trace.schema = b"", None
+        trace.body = b""
         return None
 
     async def _answer(self, trace: Trace, scope: Scope, receive: Receive, send: Send) -> None:

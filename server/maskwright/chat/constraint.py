@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from maskwright.chat.outline import MAX_CHOICES, MAX_PATTERN_LENGTH, outline
-from maskwright.compiling import apart
+from maskwright.chat.outline import MAX_PATTERN_LENGTH, MAX_SHOWN_CHOICES, outline
+from maskwright.compiling import derived
 from maskwright.failures import Failure
 from maskwright.telemetry import note_schema, stage
 from maskwright_grammars import (
@@ -64,9 +64,9 @@ class Constraint:
         with compiling(param):
             definition = json_schema(schema)
             note_schema(definition)
-            enforced = definition if is_type else apart(tighten, definition)
+            enforced = definition if is_type else derived(tighten, definition)
             grammar = compile_schema(enforced, vocabulary, closed=True, layout=layout, backend=backend)
-        instruction = f"{purpose}\n{apart(outline, definition)}".lstrip() if in_prompt else ""
+            instruction = f"{purpose}\n{derived(outline, definition)}".lstrip() if in_prompt else ""
         recheck = None if backend == "maskwright" else enforced
         constraint = cls(grammar, instruction, definition, layout=layout, recheck=recheck)
         return constraint.with_contract(schema) if is_type else constraint
@@ -85,7 +85,8 @@ class Constraint:
         cls, choices: Sequence[str], vocabulary: Vocabulary, *, backend: Backend = "maskwright", param: str = "choice"
     ) -> Constraint:
         text = cls._text({"choice": choices}, lambda: compile_choice(choices, vocabulary, backend=backend), param)
-        instruction = "\n".join(["Reply with only one of these:", *choices]) if len(choices) <= MAX_CHOICES else ""
+        is_short = len(choices) <= MAX_SHOWN_CHOICES
+        instruction = "\n".join(["Reply with only one of these:", *choices]) if is_short else ""
         recheck = None if backend == "maskwright" else {"enum": list(choices)}
         return replace(text, instruction=instruction, recheck=recheck)
 

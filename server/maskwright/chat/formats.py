@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from maskwright.chat.messages import Message
 from maskwright.chat.outline import outline, sample
 from maskwright.chat.tools import Toolset
+from maskwright.compiling import derived
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,9 +74,9 @@ def general_format(toolset: Toolset | None) -> CallFormat:
 def describe(toolset: Toolset) -> str:
     """The general format's part of the system message."""
     if general_format(toolset) is BARE:
-        return f"{toolset.tools[0].description}\n{outline(toolset.tools[0].parameters)}".lstrip()
+        return f"{toolset.tools[0].description}\n{derived(outline, toolset.tools[0].parameters)}".lstrip()
     entries = [
-        "\n".join(filter(None, [tool.description, HERMES.spell(tool.name, sample(tool.parameters))]))
+        "\n".join(filter(None, [tool.description, HERMES.spell(tool.name, derived(sample, tool.parameters))]))
         for tool in toolset.tools
     ]
     duty = "Reply with a call to a tool" if toolset.required else "When it helps, call a tool"

@@ -45,7 +45,7 @@ class ChatModel:
             graph = GraphBuilder(self._alphabet, self._template.call_format(chat.toolset))
             starts = graph.starts(grammar, chat.toolset, self._template.thoughts if budget else None)
             phases = PhaseGrammar(self._alphabet, starts, min(budget, max(max_tokens // 2, 1)))
-            if (needed := self._floor.of(chat, phases, max_tokens)) > max_tokens:
+            if (needed := self._floor.of(chat, topic, phases, max_tokens)) > max_tokens:
                 if max_tokens < wanted:
                     raise self._overlong(f"{len(prompt):,} tokens", chat)
                 message = f"The token limit is {max_tokens:,}, and the shortest valid reply takes at least {needed:,}."

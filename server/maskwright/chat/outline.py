@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
-MAX_CHOICES = 100  # of an enum; the masks still offer the rest
+MAX_SHOWN_CHOICES = 100  # of an enum; the masks still offer the rest
 MAX_PATTERN_LENGTH = 60  # characters; a longer pattern costs tokens and tells a model little
 MAX_REPEATED_LENGTH = 80  # characters; a longer definition is spelled out only where it is first used
 MAX_NESTING = 100  # subschemas
@@ -81,8 +81,8 @@ class _Outliner:
 
     def _own(self, schema: dict[str, Any], depth: int) -> _Sketch:
         if choices := [schema["const"]] if "const" in schema else _get(schema, "enum", list):
-            more = ["others"] if len(choices) > MAX_CHOICES else []
-            return _Sketch(" or ".join([*map(_spell, choices[:MAX_CHOICES]), *more]))
+            more = ["others"] if len(choices) > MAX_SHOWN_CHOICES else []
+            return _Sketch(" or ".join([*map(_spell, choices[:MAX_SHOWN_CHOICES]), *more]))
         forms = {"object": self._object(schema, depth), "array": self._array(schema, depth)}
         names = map(str, _get(schema, "type", list) or [_get(schema, "type", str)])
         plain = _Sketch(" or ".join(name for name in names if not forms.get(name)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import secrets
 from collections.abc import Sequence
-from dataclasses import replace
+from io import StringIO
 
 from maskwright.chat.closed import closed_values
 from maskwright.chat.messages import ToolCall
@@ -38,8 +38,8 @@ class Reader:
         self._logprobs: list[Logprobs] = []
         self._scored = 0  # Tokens whose scores have been given out.
         self._reasoning_tokens = 0
-        self._text = self._reasoning = ""
-        self._calls: list[ToolCall] = []
+        self._content, self._reasoning = StringIO(), StringIO()
+        self._calls: list[tuple[CallStart, StringIO]] = []
         self._written = [0]  # The characters of content and arguments, before any token and after each.
 
     @property
@@ -78,26 +78,18 @@ class Reader:
         reason = "stop" if self._stopped else self._last.finish_reason
         if reason is None:
             raise Failure("engine_fault", "The engine stopped before the reply ended.")
-        attempt = Attempt(self._request, self._tokens, self._text, self._last.cached_tokens, self._reasoning_tokens)
+        text, reasoning = self._content.getvalue(), self._reasoning.getvalue()
+        calls = [ToolCall(start.id, start.name, arguments.getvalue()) for start, arguments in self._calls]
+        attempt = Attempt(self._request, self._tokens, text, self._last.cached_tokens, self._reasoning_tokens)
         kept = self._kept(0, len(self._tokens))
-        return Reply(
-            self._text,
-            None,
-            reason,
-            [attempt],
-            kept.tokens,
-            kept.logprobs,
-            self._closed(),
-            self._reasoning,
-            self._calls,
-        )
+        closed = self._closed(calls[-1].arguments if calls else text)
+        return Reply(text, None, reason, [attempt], kept.tokens, kept.logprobs, closed, reasoning, calls)
 
-    def _closed(self) -> list[str] | None:
+    def _closed(self, document: str) -> list[str] | None:
         if not self._last.closing_tokens or self._stopped:
             return None
         if not self._calls and not self._is_json:
             return [""]
-        document = self._calls[-1].arguments if self._calls else self._text
         forced = self._written[-1] - self._written[-1 - self._last.closing_tokens]
         return closed_values(document, len(document) - forced)
 
@@ -119,8 +111,9 @@ class Reader:
                 self._part, self._waiting = part, ""
                 self._decoder.reset()
             if part == "name":
-                self._calls.append(ToolCall(f"call_{secrets.token_hex(12)}", symbols, ""))
-                self._pieces.append(CallStart(self._calls[-1].id, symbols))
+                start = CallStart(f"call_{secrets.token_hex(12)}", symbols)
+                self._calls.append((start, StringIO()))
+                self._pieces.append(start)
             elif text := self._decoder.decode(bytes_of(symbols)):
                 self._release(self._waiting + self._without_opening_space(text))
 
@@ -148,13 +141,13 @@ class Reader:
         piece: Piece
         last = self._pieces[-1] if self._pieces else None
         if self._part == "thought":
-            self._reasoning += text
+            self._reasoning.write(text)
             piece = Thought(last.text + text if isinstance(last, Thought) else text)
         elif self._part == "arguments":
-            self._calls[-1] = replace(self._calls[-1], arguments=self._calls[-1].arguments + text)
+            self._calls[-1][1].write(text)
             piece = Arguments(last.text + text if isinstance(last, Arguments) else text)
         else:
-            self._text += text
+            self._content.write(text)
             piece = last + text if isinstance(last, str) else text
         self._written[-1] += 0 if self._part == "thought" else len(text)
         if type(last) is type(piece):

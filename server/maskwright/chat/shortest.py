@@ -7,10 +7,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import islice
+from threading import Lock
 from typing import Any
+
+from cachetools import LRUCache
 
 from maskwright.chat.phases import Alphabet, PhaseGrammar
 from maskwright.chat.phases.alphabet import symbols_of
@@ -18,22 +21,32 @@ from maskwright.chat.request import ChatRequest
 
 MAX_SHORTEST_BYTES = 256 << 10  # How far to look for a shortest reply, when it is longer than the token limit.
 _MAX_VALUES = 10_000  # Counting fewer only makes the bound more lenient.
+_MAX_REMEMBERED = 4096  # constraints
 
 
 class TokenFloor:
     def __init__(self, alphabet: Alphabet) -> None:
         self._alphabet = alphabet
+        self._enough: LRUCache[Hashable, int] = LRUCache(_MAX_REMEMBERED)  # A limit that is known to be.
+        self._lock = Lock()
 
-    def of(self, chat: ChatRequest, phases: PhaseGrammar, limit: int) -> int:
+    def of(self, chat: ChatRequest, topic: str, phases: PhaseGrammar, limit: int) -> int:
         """0 where a reply plainly fits in `limit`, or nothing can be told."""
+        layout, required = chat.constraint and chat.constraint.layout, chat.toolset and chat.toolset.required
+        key = topic, layout, required, phases.budget > 0
+        with self._lock:
+            if self._enough.get(key, limit + 1) <= limit:
+                return 0
         matcher = phases.matcher()
-        if matcher.endings(limit):
+        if endings := matcher.endings(limit):
+            with self._lock:
+                self._enough[key] = min(map(len, endings))
             return 0
         endings = matcher.endings(MAX_SHORTEST_BYTES)
         if len(endings) < len(phases.starts):
             return 0
         documents = [self._document(tool.parameters, True) for tool in chat.toolset.tools] if chat.toolset else []
-        if (constraint := chat.constraint) and not (chat.toolset and chat.toolset.required):
+        if (constraint := chat.constraint) and not required:
             is_spaced = constraint.layout == "default"
             documents.append(self._document(constraint.definition, is_spaced) if constraint.is_json else 0)
         return max(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from maskwright.chat.constraint import compiling
-from maskwright.compiling import apart
+from maskwright.compiling import derived
 from maskwright.telemetry import note_schema
 from maskwright_grammars import Grammar, SchemaError, Vocabulary, compile_schema
 from maskwright_grammars.lossless import tighten
@@ -35,7 +35,7 @@ class Tool:
         parameters = parameters or _NO_PARAMETERS
         note_schema(parameters)
         with compiling(param):
-            grammar = compile_schema(apart(tighten, parameters), vocabulary, closed=True)
+            grammar = compile_schema(derived(tighten, parameters), vocabulary, closed=True)
             if not grammar.matcher().accept(vocabulary.tokens.index(b"{")):
                 raise SchemaError("a tool's arguments are an object, and this schema admits none")
         return cls(name, description, parameters, grammar)

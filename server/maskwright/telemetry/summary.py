@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from array import array
 from pathlib import PurePath
 from typing import Any
 
@@ -49,7 +50,7 @@ def summarise_attempt(attempt: Attempt) -> dict[str, Any]:
     request = attempt.request
     summary = {
         "outcome": attempt.outcome,
-        "prompt_hash": digest(str(list(request.prompt)).encode()),
+        "prompt_hash": digest(array("I", request.prompt).tobytes()),
         "prompt_tokens": len(request.prompt),
         "cached_tokens": attempt.cached_tokens,
         "output_tokens": len(attempt.tokens),

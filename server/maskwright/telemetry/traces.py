@@ -72,7 +72,6 @@ class Trace:
     client_id: str = ""  # The client's own X-Request-Id.
     parent: Mapping[str, str] = field(default_factory=dict)  # The W3C trace context headers.
     model: str = ""
-    schema: object = None
     schema_hash: str = ""
     compilations: int = 0
     timings: list[Timing] = field(default_factory=list)
@@ -125,7 +124,7 @@ def note_schema(schema: object) -> str:
     """Give whatever constrains the reply, as JSON data: a schema, a pattern, a list of tools. Returns its hash."""
     hashed = digest(json.dumps(schema, default=repr).encode())
     if trace := current():
-        trace.schema, trace.schema_hash = schema, hashed
+        trace.schema_hash = hashed
     return hashed
 
 

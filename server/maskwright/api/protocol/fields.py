@@ -113,10 +113,11 @@ class ToolFields(Strict):
             raise invalid("tool_choice", "A call is required, and there are no tools")
         if mode == "none" or not chosen:
             return None
+        allowed = set(chosen)
         tools = [
             Tool.compile(name, function.description or "", function.parameters, vocabulary, f"tools[{index}]")
             for index, (name, function) in enumerate(offered)
-            if name in chosen
+            if name in allowed
         ]
         return Toolset(tools, mode == "required", parallel and self.parallel_tool_calls is not False)
 

@@ -25,8 +25,12 @@ class _Item:
     kind: _Kind
     id: str
     call: CallStart | None
-    text: str = ""
+    deltas: list[str] = field(default_factory=list)
     logprobs: list[_Json] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.deltas)
 
     def part(self) -> _Json:
         if self.kind == "reasoning":
@@ -87,7 +91,7 @@ class ResponseWriter:
             yield from self._open(kind)
         assert self._item
         logprobs, self._scored = self._scored, []
-        self._item.text += text
+        self._item.deltas.append(text)
         self._item.logprobs += logprobs
         yield self._text_event(self._item, "delta", logprobs, delta=text)
 

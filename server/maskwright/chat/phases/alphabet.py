@@ -7,10 +7,8 @@ from bisect import bisect_left, bisect_right
 from functools import cache
 from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
 from maskwright_grammars import Vocabulary
+from maskwright_grammars.token_kinds import TokenKinds
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -37,9 +35,7 @@ class Alphabet:
         self.spellings = [symbols_of(text) or chr(256 + token) for token, text in enumerate(vocabulary.tokens)]
         self.longest = max(map(len, self.spellings))
         self.singles = {spelling: token for token, spelling in enumerate(self.spellings) if len(spelling) == 1}
-        self.end_tokens = frozenset(vocabulary.eos_ids)
-        self.ordinary_mask = _mask([token for token, text in enumerate(vocabulary.tokens) if text], vocabulary.words)
-        self.end_mask = _mask(list(self.end_tokens), vocabulary.words)
+        self.kinds = TokenKinds(vocabulary)
         self._tokenizer = tokenizer
         self._tokens = sorted(range(vocabulary.size), key=self.spellings.__getitem__)
         self._sorted = [self.spellings[token] for token in self._tokens]
@@ -80,9 +76,3 @@ class Alphabet:
                     furthest += 1
             count, start, reach = count + 1, reach + 1, furthest
         return count
-
-
-def _mask(tokens: list[int], words: int) -> NDArray[np.int32]:
-    bits = np.zeros(32 * words, np.bool_)
-    bits[tokens] = True
-    return np.packbits(bits, bitorder="little").view(np.int32)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from maskwright.chat.formats import BARE, CallFormat, ThoughtFormat, escape
 from maskwright.chat.phases.alphabet import Alphabet, is_byte, symbols_of
 from maskwright.chat.tools import Toolset
@@ -30,7 +33,10 @@ class Node:
     after: Node | None = None  # Set for a tool's arguments, which are entered by the edge of their opening brace.
     tool: str = ""
 
-    candidates: list[int] | None = None  # A walk's note of the tokens that are worth trying here.
+    # What the first walk to come here works out for the rest.
+    mask: NDArray[np.int32] | None = None  # Outside a document, the node alone decides it.
+    # For an `after`: the tokens that lead in from the arguments, by the one-byte tokens of their part before it.
+    entrances: dict[tuple[int, ...], list[int]] | None = None
 
     @property
     def is_fixed(self) -> bool:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,6 @@ from maskwright.chat.phases.graph import Node, Part
 from maskwright_grammars import Matcher
 
 Span = tuple[Part, str]  # Symbols, except that a name is the tool's own.
-
-_ENDED = Node(final=True)
 
 
 class Step(NamedTuple):
@@ -35,6 +34,7 @@ class Walk:
         self._alphabet = alphabet
         self._budget = budget  # Tokens of thought.
         self._inner = self._enter(start)  # The matcher of the document that the walk is in.
+        self._ended = Node(final=True)
 
     @property
     def is_complete(self) -> bool:
@@ -46,10 +46,12 @@ class Walk:
         node, inner, spelling = self.node, self._inner, self._alphabet.spellings[token]
         spans: list[Span] = []
         inner_tokens, allowed = 0, True
-        if token in self._alphabet.end_tokens:
+        if token in self._alphabet.kinds.eos_ids:
             allowed = self.is_complete
             spans += self.held
-            self.node, self._inner = _ENDED, None
+            self.node, self._inner = self._ended, None
+        elif node.otherwise is node and node.part and is_byte(spelling[0]) and node.edges.keys().isdisjoint(spelling):
+            spans.append((node.part, spelling))
         elif inner and self._write(token, spelling, spans):
             inner_tokens = 1
         elif inner and not node.after:
@@ -117,33 +119,57 @@ class Walk:
         return inner
 
     def fill_mask(self, row: NDArray[np.int32]) -> None:
-        """Start from what is right for nearly every token, and try those that reach a boundary."""
-        node, alphabet = self.node, self._alphabet
-        if node.candidates is None:
-            node.candidates = sorted(set(self._candidates(node)))
-        doubtful = node.candidates
-        bits = row.view(np.uint32)
+        node = self.node
         if self._inner:
             self._inner.fill_mask(row)
-            if not doubtful or self._inner.completion(alphabet.longest) is None:
-                return
-            doubtful = [token for token in doubtful if not bits.item(token >> 5) >> (token & 31) & 1]
-        else:
-            row.fill(0)
-            if node.otherwise:
-                row[: len(alphabet.ordinary_mask)] = alphabet.ordinary_mask
-            if node.final:
-                row[: len(alphabet.end_mask)] |= alphabet.end_mask
-        for token in doubtful:
+            if node.after:
+                self._allow_leaving(self._inner, node.after, row.view(np.uint32))
+            return
+        if node.mask is None:
+            node.mask = self._mask_of(node)
+        row[: len(node.mask)], row[len(node.mask) :] = node.mask, 0
+
+    def _allow_leaving(self, inner: Matcher, after: Node, bits: NDArray[np.uint32]) -> None:
+        """Add the tokens that finish a tool's arguments and go on."""
+        if after.entrances is None:
+            after.entrances = self._entrances(after)
+        for ending, tokens in after.entrances.items():
+            # Nearly always the mask settles it: the ending cannot begin here, or it stays inside a string.
+            if _has(bits, ending[0]) and not _has(bits, tokens[0]):
+                taken = sum(1 for _ in takewhile(inner.accept, ending))
+                if taken == len(ending) and inner.is_complete:
+                    for token in tokens:
+                        bits[token >> 5] |= 1 << (token & 31)
+                inner.rollback(taken)
+
+    def _entrances(self, after: Node) -> dict[tuple[int, ...], list[int]]:
+        alphabet = self._alphabet
+        found: dict[tuple[int, ...], list[int]] = {}
+        for token in {token for symbol in after.edges for token in alphabet.containing("}" + symbol)}:
+            spelling = alphabet.spellings[token]
+            for end in (brace.end() for brace in re.finditer("}(?=.)", spelling, re.DOTALL)):
+                walk = Walk(alphabet, after, self._budget)
+                ending = tuple(alphabet.singles.get(symbol, -1) for symbol in spelling[:end])
+                if -1 not in ending and all(walk._read(symbol, []) for symbol in spelling[end:]):
+                    found.setdefault(ending, []).append(token)
+        return found
+
+    def _mask_of(self, node: Node) -> NDArray[np.int32]:
+        """Start from what is right for nearly every token, and try those that reach a boundary."""
+        kinds = self._alphabet.kinds
+        mask = kinds.ordinary.copy() if node.otherwise else np.zeros_like(kinds.ordinary)
+        if node.final:
+            mask |= kinds.ends
+        bits = mask.view(np.uint32)
+        for token in set(self._candidates(node)):
             if self.accept(token):
                 self.rollback(1)
                 bits[token >> 5] |= 1 << (token & 31)
-            elif node.otherwise:
+            else:
                 bits[token >> 5] &= 0xFFFFFFFF ^ 1 << (token & 31)
+        return mask
 
     def _candidates(self, node: Node) -> Iterator[int]:
-        for symbol in node.after.edges if node.after else ():
-            yield from self._alphabet.containing("}" + symbol)
         if node.marker:
             yield from self._alphabet.containing(node.marker)
         paths = [("", node)]
@@ -192,7 +218,11 @@ class Walk:
             moves = [(" ", node.cutoff)] if node.part == "aside" and node.cutoff else list(node.edges.items())
             if inner := self._inner if node is self.node else self._enter(node):
                 rest = inner.completion(limit - length)
-                moves = [] if rest is None else [(symbols_of(rest), node.after or _ENDED)]
+                moves = [] if rest is None else [(symbols_of(rest), node.after or self._ended)]
             for symbols, target in moves:
                 heapq.heappush(queue, (length + len(symbols), next(order), text + symbols, target))
         return None
+
+
+def _has(bits: NDArray[np.uint32], token: int) -> bool:
+    return bool(bits.item(token >> 5) >> (token & 31) & 1)
