@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 
+import numpy as np
 from transformers import AutoTokenizer
 
 from maskwright.engine import ModelSpec, Output, Request, Stats
@@ -13,12 +14,12 @@ TOKENS_AN_OUTPUT = 6  # About what a step with drafts gives.
 
 
 class ScriptedEngine:
-    """Gives one reply to everything, a few tokens at a time, and does no work."""
+    """Gives one reply to everything, a few tokens at a time. With `masks`, it fills one for each token."""
 
     context_length = 1 << 20
     healthy = True
 
-    def __init__(self, spec: ModelSpec, reply: str = "") -> None:
+    def __init__(self, spec: ModelSpec, reply: str = "", *, masks: bool = False) -> None:
         try:
             self.tokenizer = AutoTokenizer.from_pretrained(
                 spec.source, revision=spec.revision, trust_remote_code=spec.trust_remote_code
@@ -26,6 +27,7 @@ class ScriptedEngine:
         except (OSError, ValueError) as error:
             raise BenchmarkError(f"cannot load the tokenizer of {spec.name}: {error}") from error
         self.vocabulary = Vocabulary.from_tokenizer(self.tokenizer)
+        self._row = np.empty(-(-self.vocabulary.size // 32), np.int32) if masks else None
         self.say(reply)
 
     def say(self, reply: str) -> None:
@@ -34,7 +36,13 @@ class ScriptedEngine:
         self._outputs = [*(Output(tokens[start : start + TOKENS_AN_OUTPUT]) for start in starts), Output([], "stop")]
 
     async def generate(self, request: Request) -> AsyncGenerator[Output, None]:
+        matcher = request.grammar.matcher() if request.grammar and self._row is not None else None
         for output in self._outputs:
+            if matcher and self._row is not None:
+                for token in output.tokens:
+                    matcher.fill_mask(self._row)
+                    if not matcher.accept(token):
+                        raise BenchmarkError("the grammar forbids the scripted reply")
             await asyncio.sleep(0)  # Or a stream would go out in one write, as no real one does.
             yield output
 

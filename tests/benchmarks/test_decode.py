@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,13 +8,18 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from maskwright.engine import ModelSpec
+from maskwright.api import create_app
+from maskwright.api.running import in_background
+from maskwright.chat import ChatModel
+from maskwright.engine import ModelSpec, load_engine
 from maskwright_bench import cli
 from maskwright_bench.decode import workloads
 from maskwright_bench.decode.jobs import make_jobs
-from maskwright_bench.decode.ours import Ours, count_drafts
-from maskwright_bench.decode.run import run
+from maskwright_bench.decode.ours import Embedded, count_drafts
+from maskwright_bench.decode.run import Plan, run
 from maskwright_bench.decode.subject import Subject
+from maskwright_bench.http import client
+from maskwright_bench.http.client import Endpoint
 from tests.engine.tiny import byte_tokenizer, tiny_model
 
 VENUES = Path(__file__).parents[3] / "shared" / "data" / "venues.jsonl"
@@ -37,7 +43,7 @@ def test_gold_outputs_take_five_tokens_a_step_or_more(engine):
 @needs_venues
 def test_random_weights_write_the_gold_and_the_drafter_does_not_see_it(tmp_path):
     pytest.importorskip("llama_models", reason="the Llama 3 tokenizer is not installed")
-    ours = Ours(Subject.of_shape("llama-tiny", torch.device("cpu"), tmp_path), 2, drafts=True, constrained=True)
+    ours = Embedded(Subject.of_shape("llama-tiny", torch.device("cpu"), tmp_path), 2, drafts=True, constrained=True)
     workload = workloads.venues(VENUES, 3)
     jobs = make_jobs(ours.engine, workload)
     trial = ours.run(workload, jobs, 2)
@@ -46,18 +52,52 @@ def test_random_weights_write_the_gold_and_the_drafter_does_not_see_it(tmp_path)
     assert 0 < trial.stats.accepted_tokens < trial.stats.tokens - 20
 
 
-def test_the_report_sets_our_engine_beside_outlines(tmp_path):
-    pytest.importorskip("outlines", reason="Outlines is not installed")
+SCHEMA = {"type": "object", "properties": {"a": {"const": "x"}}, "required": ["a"], "additionalProperties": False}
+LETTERS = workloads.Workload("letters", SCHEMA, ["one", "two"], [{"a": "x"}, {"a": "y"}], 20)
+
+
+@pytest.fixture
+def subject(tmp_path, monkeypatch):
+    """A tiny model, whose engines run in this process to save their imports."""
+    monkeypatch.setattr("maskwright_bench.decode.run.apart", lambda work: work())
     tiny_model(max_position_embeddings=2048).save_pretrained(tmp_path)
     tokenizer = byte_tokenizer()
     tokenizer.chat_template = "{% for message in messages %}{{ message.content }}<turn>{% endfor %}"
     tokenizer.save_pretrained(tmp_path)
-    schema = {"type": "object", "properties": {"a": {"const": "x"}}, "required": ["a"], "additionalProperties": False}
-    letters = workloads.Workload("letters", schema, ["one", "two"], [{"a": "x"}, {"a": "y"}], 20)
-    subject = Subject(ModelSpec(name="tiny", source=str(tmp_path)), torch.device("cpu"), replays=False)
+    return Subject(ModelSpec(name="tiny", source=str(tmp_path)), torch.device("cpu"), replays=False)
+
+
+def test_our_server_is_a_peer_with_the_same_prompts_and_a_wrong_key_fails_alone(subject):
+    with (
+        closing(load_engine(subject.spec, device="cpu")) as engine,
+        in_background(create_app({"tiny": ChatModel(engine)}, api_keys=["right"])) as port,
+    ):
+        servers = {key: Endpoint(f"http://127.0.0.1:{port}/v1", key) for key in ("wrong", "right")}
+        report = run(subject, Plan([LETTERS], ["maskwright"], [2], servers=servers))
+    direct, served = report.data["rows"]
+    assert served["engine"] == "right"
+    for same in ("prompt_tokens", "reply_tokens", "accuracy_percent"):
+        assert served[same] == direct[same]
+    assert 0 < served["first_token_ms"] <= served["p50_ms"]
+    assert list(report.failures) == ["wrong"]
+    assert "answered 401" in report.markdown
+
+
+def test_the_first_token_is_the_first_with_text_however_the_stream_is_cut():
+    stream = b"".join(
+        b"data: %s\r\n\r\n" % json.dumps({"choices": [{"delta": delta}]}, ensure_ascii=False).encode()
+        for delta in ({"role": "assistant", "content": None}, {"content": "é"}, {"content": "b"})
+    )
+    reply = client._reply([(place, bytes([byte])) for place, byte in enumerate(stream + b"data: [DONE]\n\n")])
+    assert (reply.text, reply.first_token_seconds) == ("éb", stream.index(b"\n", stream.index("é".encode())))
+
+
+def test_the_report_sets_our_engine_beside_outlines(subject):
+    pytest.importorskip("outlines", reason="Outlines is not installed")
     engines = ["maskwright", "no-drafts", "unconstrained-no-drafts", "outlines"]
     with torch.compiler.set_stance("force_eager"):  # Outlines would spend a quarter of a minute compiling.
-        report = run(subject, [letters, replace(workloads.nested(2), max_tokens=30)], engines, [1, 8])
+        report = run(subject, Plan([LETTERS, replace(workloads.nested(2), max_tokens=30)], engines, [1, 8]))
+    assert not report.failures
     accuracies = {
         (row["engine"], row["concurrency"]): row["accuracy_percent"]
         for row in report.data["rows"]
@@ -77,6 +117,8 @@ def test_the_report_sets_our_engine_beside_outlines(tmp_path):
         (["--workloads", "depth", "--concurrency", "0"], "whole numbers"),
         (["--workloads", "depth", "--engines", "other"], "no engine 'other'"),
         (["--workloads", "depth", "--shape", "round"], "no shape 'round'"),
+        (["--workloads", "depth", "--server", "http://127.0.0.1/v1"], "takes NAME=URL"),
+        (["--workloads", "depth", "--server", "a=http://127.0.0.1/v1"], "give one --concurrency"),
     ],
 )
 def test_a_bad_option_is_named(arguments, message, tmp_path):

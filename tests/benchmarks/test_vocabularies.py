@@ -4,7 +4,9 @@ from maskwright_bench.errors import BenchmarkError
 from maskwright_bench.vocabularies import load_tokenizer
 
 
-@pytest.mark.parametrize("name", ["llama3", "llama4", "llama4-tenth", "tekken", "bytes", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+@pytest.mark.parametrize(
+    "name", ["llama3", "llama4", "llama4-tenth", "tekken", "bytes", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+)
 def test_tokens_spell_the_text_and_none_is_special(name):
     tokenizer = load_tokenizer(name)
     text = '{"naïve 🦜": " <|end_of_text|> </s> <|im_end|>", "n": [1.5]}'

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from maskwright_bench.cli.options import RESULTS, Out, counts, listed, publish, results_in
+from maskwright_bench.cli.options import RESULTS, Out, Scale, counts, listed, publish, results_in
 from maskwright_bench.errors import BenchmarkError
 from maskwright_bench.http.client import Endpoint
 
@@ -126,6 +126,22 @@ def http(
             load_engine(Catalogue.load().resolve(model), device=device, max_concurrency=concurrency)
         ) as engine:
             publish(run(engine, model, workload, concurrency, rounds), out)
+
+
+def interfaces(
+    model: Model = "smollm2-135m",
+    only: Annotated[
+        str, typer.Option(help="With commas between.")
+    ] = "matcher,python,http,tools,extract,batch,start-up",
+    scale: Scale = 1,
+    rounds: Annotated[int, typer.Option(min=1, help="Trials at each size.")] = 3,
+    out: Out = RESULTS,
+) -> None:
+    """Time each way in, with no model, on a small, a usual and a tenfold input; and start-up, with the model."""
+    from maskwright_bench.interfaces.run import run
+
+    with results_in(out):
+        publish(run(model, listed(only), scale, rounds), out)
 
 
 def pipeline(

@@ -68,7 +68,7 @@ class Embedded(Ours):
 
 
 def on_vllm(subject: Subject, max_concurrency: int) -> Ours:
-    changes = {"runtime": "vllm", "context_length": CONTEXT_LENGTH, "vllm": subject.vllm_arguments}
+    changes = {"runtime": "vllm", "context_length": CONTEXT_LENGTH, "vllm_arguments": subject.vllm_arguments}
     spec = ModelSpec.model_validate(subject.spec.model_dump() | changes)
     return Ours(load_engine(spec, max_concurrency=max_concurrency), f"our vLLM runtime, with {subject.vllm_arguments}")
 

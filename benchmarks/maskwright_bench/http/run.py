@@ -1,24 +1,18 @@
 """The trials, in turns so that a drift in the machine's speed favours no way in, and their report."""
 
 import asyncio
-import multiprocessing
-import os
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from maskwright.api import create_app
-from maskwright.api.running import in_background
 from maskwright.chat import ChatModel, ChatRequest, Constraint, Message
 from maskwright.engine import Engine, Request
 from maskwright.extract.prompt import INSTRUCTION
-from maskwright.telemetry.logs import logging_to
 from maskwright_bench.decode.jobs import send_requests
 from maskwright_bench.decode.workloads import Workload
-from maskwright_bench.http.client import Endpoint, chat_body
+from maskwright_bench.http.client import chat_body
+from maskwright_bench.http.serving import MODEL, serving
 from maskwright_bench.report import Report, machine, table
 
 ENGINE, WHOLE, STREAMED = WAYS = ("engine", "HTTP", "HTTP, streamed")
@@ -36,11 +30,7 @@ def run(engine: Engine, model: str, workload: Workload, concurrency: int, rounds
     # Each trial is its own tenant, so none finds another's prefixes or replies.
     keys = [f"trial-{number}" for number in range((1 + rounds) * len(WAYS))]
     trials: dict[str, list[Trial]] = {way: [] for way in WAYS}
-    with (
-        logging_to(Path(os.devnull)),
-        in_background(create_app({"bench": chat}, api_keys=keys, max_requests=2 * concurrency)) as port,
-        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as clients,
-    ):
+    with serving(chat, keys, concurrency) as post:
 
         def trial(way: str, count: int) -> Trial:
             key, steps = keys.pop(), engine.stats().steps
@@ -49,9 +39,8 @@ def run(engine: Engine, model: str, workload: Workload, concurrency: int, rounds
                 seconds, texts = direct.seconds, [answer.text for answer in direct.answers]
             else:
                 body = partial(chat_body, schema=workload.schema, max_tokens=workload.max_tokens, stream=way != WHOLE)
-                bodies = [body("bench", INSTRUCTION, text) for text in workload.texts[:count]]
-                endpoint = Endpoint(f"http://127.0.0.1:{port}/v1", key)
-                seconds, replies = clients.submit(endpoint.chat, bodies, concurrency).result()
+                bodies = [body(MODEL, INSTRUCTION, text) for text in workload.texts[:count]]
+                seconds, replies = post(key, bodies)
                 texts = [reply.text for reply in replies]
             return Trial(seconds, engine.stats().steps - steps, texts)
 
