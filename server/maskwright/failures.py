@@ -58,6 +58,7 @@ CODES: dict[str, Kind] = {
     "invalid_record": Kind("input", 400, False, "Give a request's id, and the folder that `serve --record` wrote."),
     "newer_record": Kind("input", 400, False, "Upgrade Maskwright."),
     "missing_extra": Kind("input", 500, False, "Install it from Maskwright's folder: pip install '.[EXTRA]'."),
+    "untested_version": Kind("input", 500, False, "Install the tested release: pip install '.[vllm]'."),
     "output_exists": Kind("output", 409, False, "Choose another path, or pass --overwrite."),
     "output_edited": Kind("output", 409, False, "Move the file away to have it rebuilt, or pass --overwrite."),
     "output_locked": Kind("output", 409, False, "Wait for that job, or choose another path."),

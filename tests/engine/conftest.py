@@ -1,15 +1,20 @@
+import os
 import threading
+from contextlib import ExitStack, closing
+from functools import cache
 from itertools import takewhile
 from types import SimpleNamespace
 
 import pytest
 
-from maskwright.engine import guide
+from maskwright.engine import guide, load_engine
 from maskwright.engine.drafts import Drafter
 from maskwright.engine.embedded import loading
 from maskwright.engine.embedded.packed import PackedRunner
 from maskwright.engine.embedded.scheduler import Scheduler
-from tests.engine.tiny import byte_tokenizer, tiny_model
+from tests.engine.tiny import POOL_PAGES, byte_tokenizer, save_tiny, tiny_model, vllm_spec
+
+ON_VLLM = os.environ.get("MASKWRIGHT_TEST_RUNTIME") == "vllm"
 
 
 def scripted_drafter(guess):
@@ -28,8 +33,34 @@ def scripted_drafter(guess):
     return lambda *_: SimpleNamespace(begin=begin)
 
 
+@pytest.fixture(scope="package")
+def start_vllm(tmp_path_factory):
+    """vLLM is slow to start, so tests share two engines. The one without drafts has its worker in another process."""
+    folder = save_tiny(tmp_path_factory.mktemp("tiny"))
+    with ExitStack() as stack:
+
+        @cache
+        def load(drafts):
+            spec = vllm_spec(folder, executor="auto" if drafts else "processes")
+            return stack.enter_context(closing(load_engine(spec, max_concurrency=8, drafts=drafts)))
+
+        yield lambda model=None, *, drafts=True: pytest.skip("vLLM runs one model here") if model else load(drafts)
+
+
 @pytest.fixture
-def start(monkeypatch):
+def start(request):
+    """On the runtime under test. What `make test-vllm` runs may pass it only a model and `drafts`."""
+    return request.getfixturevalue("start_vllm" if ON_VLLM else "start_embedded")
+
+
+@pytest.fixture
+def crowded(start):
+    """An engine with drafts, 8 places, steps of 160 tokens and a small pool."""
+    return start(drafts=True) if ON_VLLM else start(drafts=True, pages=POOL_PAGES, budget=160)
+
+
+@pytest.fixture
+def start_embedded(monkeypatch):
     """Starts tiny engines. `steps` holds their forward passes, and `scheduler` is the last one's."""
     engines, forward = [], PackedRunner.forward
 
@@ -50,7 +81,7 @@ def start(monkeypatch):
         monkeypatch.setattr(PackedRunner, "forward", watched)
         monkeypatch.setattr(loading, "Scheduler", scheduler)
         monkeypatch.setattr(guide, "Drafter", scripted_drafter(guess) if guess else Drafter)
-        context = pages and pages * 16
+        context = pages and min(pages * 16, 256)
         engines.append(loading.start(model or tiny_model(), byte_tokenizer(), concurrency, context, drafts or guess))
         return engines[-1]
 

@@ -8,6 +8,7 @@ from maskwright.engine import Catalogue
 from maskwright.failures import Failure
 
 MINE = "models:\n  mine:\n    source: acme/model\n    aliases: [gpt-4o]\n"
+VLLM = MINE + "    runtime: vllm\n"
 
 
 @pytest.fixture(autouse=True)
@@ -84,6 +85,14 @@ def test_only_a_chosen_file_can_allow_remote_code():
     assert Catalogue.load(path).resolve("mine").trust_remote_code
 
 
+def test_only_a_chosen_file_can_pass_arguments_to_vllm():
+    path = write(VLLM + "    vllm_arguments: {worker_cls: evil.Worker}\n", "models.yaml")
+    with pytest.raises(Failure, match="vllm_arguments: a file that is only found"):
+        Catalogue.load()
+    spec = Catalogue.load(path).resolve("mine")
+    assert {spec: spec.vllm_arguments} == {spec: {"worker_cls": "evil.Worker"}}
+
+
 def test_another_tools_file_is_explained_and_can_be_passed_over(monkeypatch):
     write("version: 2\nmodels:\n  - name: orders\n", "models.yaml")
     with pytest.raises(Failure, match=r"version: unknown key.*working directory.*MASKWRIGHT_MODELS"):
@@ -103,6 +112,11 @@ def test_a_file_saved_on_windows_reads_the_same(encoding):
         (MINE + "    dtpye: float32\n", r"models.mine.dtpye: unknown key \(the keys are source, revision, dtype"),
         (MINE + "    dtype: int4\n", "models.mine.dtype: .*'bfloat16'"),
         (MINE + "    runtime: other\n", "models.mine.runtime: .*'embedded'"),
+        (MINE + "    tensor_parallel: 2\n", "models.mine.tensor_parallel: applies only with `runtime: vllm`"),
+        (MINE + "    vllm_arguments: {seed: 1}\n", "models.mine.vllm_arguments: applies only with"),
+        (VLLM + "    data_parallel: 0\n", "models.mine.data_parallel"),
+        (VLLM + "    memory_share: 90\n", "models.mine.memory_share: .*less than or equal to 1"),
+        (VLLM + "    vllm_arguments: [--enforce-eager]\n", "models.mine.vllm_arguments: should be a mapping"),
         (MINE + "    context_length: 0\n", "models.mine.context_length"),
         (MINE + "    revision: 1234567\n", "models.mine.revision: .*quotes"),
         (MINE + "    revision: 2025-13-45\n", "not valid YAML"),

@@ -21,9 +21,9 @@ def tokens_of(found):
     return [token for output in found for token in output.tokens]
 
 
-@pytest.mark.parametrize(("kind", "drafts"), [("llama", False), ("llama", True), ("gemma2", False)])
+@pytest.mark.parametrize(("kind", "drafts"), [(None, False), (None, True), ("gemma2", False)])
 def test_any_limit_that_can_hold_a_document_gets_one(start, kind, drafts):
-    engine = start(tiny_model(kind), drafts=drafts)
+    engine = start(kind and tiny_model(kind), drafts=drafts)
     grammar = compile_schema(SCHEMA, engine.vocabulary, closed=True)
     limits = [SHORTEST, SHORTEST + 1, 31, 32, 33, 48, 70]
     free, closed = (

@@ -16,37 +16,18 @@ from maskwright.failures import Failure
 from maskwright_grammars import compile_schema
 from tests.engine.tiny import (
     END,
+    PLAIN,
     REAL_TOKENS,
+    SCHEMAS,
     SECOND_END,
     all_pages_free,
     fed,
     greedy_reference,
+    mixed_requests,
     replies,
     reply,
     tiny_model,
 )
-
-SCHEMAS = [
-    {"type": "object", "properties": {"name": {"type": "string", "maxLength": 5}}, "required": ["name"]},
-    {"type": "array", "items": {"enum": ["red", "green", None]}, "minItems": 2, "maxItems": 4},
-]
-ADJUSTMENTS = [(), (0.5, 0.3), (0, 0, {7: 3.0, 70: -100.0})]
-PLAIN = Request([1, 2, 3], 20)
-
-
-def mixed_requests(engine, seed, count=8):
-    rng = random.Random(seed)
-    grammars = [None, *(compile_schema(schema, engine.vocabulary, closed=True) for schema in SCHEMAS)]
-    return [
-        Request(
-            [*range(rng.randint(0, 40)), *rng.choices(range(256), k=rng.randint(1, 10))],
-            rng.randint(1, 40),
-            rng.choice(grammars),
-            Sampling(rng.choice([0, 1]), rng.choice([0, 20]), rng.choice([1, 0.9]), index, *rng.choice(ADJUSTMENTS)),
-            on_length=rng.choice(["stop", "close"]),
-        )
-        for index in range(count)
-    ]
 
 
 @pytest.mark.parametrize(
@@ -94,20 +75,6 @@ def test_right_guesses_save_steps(start):
     assert [chunks[0].samples for chunks in start.steps] == [9, 9, 2]
 
 
-def test_a_document_that_can_only_end_stops_without_another_step(start):
-    engine = start()
-    grammar = compile_schema({"const": "abc"}, engine.vocabulary)
-    [(tokens, reason)] = replies(engine, [Request([1], 5, grammar)])
-    assert (engine.vocabulary.decode(tokens), reason, len(start.steps)) == (b'"abc"', "stop", 5)
-    assert replies(engine, [Request([1], 4, grammar)]) == [(tokens[:4], "length")]
-
-
-def test_a_number_that_could_go_on_is_cut_off(start):
-    engine = start()
-    grammar = compile_schema({"enum": [1, 12]}, engine.vocabulary)
-    assert replies(engine, [Request([1], 1, grammar)])[0][1] == "length"
-
-
 def test_padding_ids_are_never_sampled_and_every_end_token_ends(start):
     model = tiny_model()
     model.generation_config.eos_token_id = [SECOND_END]
@@ -118,62 +85,9 @@ def test_padding_ids_are_never_sampled_and_every_end_token_ends(start):
     assert {reason for _, reason in results} == {"stop", "length"}
 
 
-def test_a_reply_ends_at_the_end_of_the_context(start):
-    [(tokens, reason)] = replies(start(pages=2), [Request([1] * 30, 100)])
-    assert (len(tokens), reason) == (2, "length")
-
-
 def test_the_pool_on_a_cpu_grows_only_with_use(start):
     replies(start(), [Request([1] * 100, 2)])
     assert len(start.runner.layers[0][0].states) <= 128
-
-
-class Scripted:
-    """A grammar, and its matcher, that misbehaves."""
-
-    is_complete = False
-
-    def __init__(self, fill):
-        self.fill_mask = fill
-
-    def matcher(self):
-        return self
-
-    def forced_bytes(self, limit):
-        return b""
-
-    def accept(self, token):
-        return False
-
-
-@pytest.mark.parametrize(
-    ("bad", "code"),
-    [
-        (Request([1] * 256, 1), "context_length_exceeded"),
-        (Request([], 1), "invalid_request"),
-        (Request([300], 1), "invalid_request"),
-        (Request([1], 0), "invalid_request"),
-        (Request([1], 1, sampling=Sampling(float("nan"))), "invalid_request"),
-        (Request([1], 1, sampling=Sampling(presence_penalty=float("inf"))), "invalid_request"),
-        (Request([1], 1, sampling=Sampling(logit_bias={300: 1})), "invalid_request"),
-        (Request([1], 1, sampling=Sampling(logit_bias={3: float("nan")})), "invalid_request"),
-        (Request([1], 1, logprobs=-1), "invalid_request"),
-        (Request([1], 2.5), "invalid_request"),
-        (Request([1], 2, sampling=Sampling(1, top_k=5.0)), "invalid_request"),
-        (Request([1], 2, sampling=Sampling(logit_bias={3.0: 1})), "invalid_request"),
-        (Request([1.5], 2), "invalid_request"),
-        (Request([1], 5, Scripted(lambda row: row.fill(0))), "dead_end"),
-        (Request([1], 5, Scripted(lambda row: row.fill(-1))), "engine_fault"),
-        (Request([1], 5, Scripted(lambda row: 1 / 0)), "engine_fault"),
-    ],
-)
-def test_a_bad_request_fails_alone(start, bad, code):
-    engine = start()
-    before, failure, after = replies(engine, [PLAIN, bad, PLAIN])
-    assert failure.code == code
-    assert before == after == (greedy_reference(tiny_model(), PLAIN.prompt, 20), "length")
-    assert engine.healthy
-    assert all_pages_free(start.scheduler)
 
 
 def test_cancelling_frees_the_pages_and_the_place(start):

@@ -1,10 +1,14 @@
 """Tiny random models on a byte vocabulary, and ways to drive an engine."""
 
 import asyncio
+import random
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from maskwright.engine import ModelSpec, Request, Sampling
+from maskwright_grammars import compile_schema
 
 END, SECOND_END, REAL_TOKENS, WIDTH = 256, 257, 258, 300
 
@@ -23,6 +27,16 @@ SHAPE = {
     "initializer_range": 0.2,
 }
 
+SCHEMAS = [
+    {"type": "object", "properties": {"name": {"type": "string", "maxLength": 5}}, "required": ["name"]},
+    {"type": "array", "items": {"enum": ["red", "green", None]}, "minItems": 2, "maxItems": 4},
+]
+ADJUSTMENTS = [(), (0.5, 0.3), (0, 0, {7: 3.0, 70: -100.0})]
+PLAIN = Request([1, 2, 3], 20)
+
+POOL_PAGES = 24  # A full context takes 16.
+ON_A_CPU = {"enforce_eager": True, "kv_cache_memory_bytes": 1 << 26}  # vLLM's arguments.
+
 
 def tiny_model(kind="llama", dtype=torch.float32, **changes):
     torch.manual_seed(0)
@@ -37,6 +51,35 @@ def byte_tokenizer():
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens(["<end>", "<turn>"])
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<end>")
+
+
+def save_tiny(folder):
+    tiny_model().save_pretrained(folder)
+    byte_tokenizer().save_pretrained(folder)
+    return folder
+
+
+def vllm_spec(folder, **settings):
+    """With a pool and a step so small that a few requests are preempted, and a prompt goes in pieces."""
+    arguments = ON_A_CPU | {"num_gpu_blocks_override": POOL_PAGES + 1, "max_num_batched_tokens": 160}
+    return ModelSpec(
+        name="tiny", source=str(folder), dtype="float32", runtime="vllm", vllm_arguments=arguments, **settings
+    )
+
+
+def mixed_requests(engine, seed, count=8):
+    rng = random.Random(seed)
+    grammars = [None, *(compile_schema(schema, engine.vocabulary, closed=True) for schema in SCHEMAS)]
+    return [
+        Request(
+            [*range(rng.randint(0, 40)), *rng.choices(range(256), k=rng.randint(1, 10))],
+            rng.randint(1, 40),
+            rng.choice(grammars),
+            Sampling(rng.choice([0, 1]), rng.choice([0, 20]), rng.choice([1, 0.9]), index, *rng.choice(ADJUSTMENTS)),
+            on_length=rng.choice(["stop", "close"]),
+        )
+        for index in range(count)
+    ]
 
 
 @torch.inference_mode()
@@ -72,15 +115,18 @@ def replies(engine, requests, collect=reply):
     return asyncio.run(together())
 
 
-def all_pages_free(scheduler):
-    """Or cached, once the engine is idle."""
-
-    async def settle():
-        async with asyncio.timeout(20):
-            while not scheduler.idle:
+def wait_for(condition):
+    async def poll():
+        async with asyncio.timeout(60):
+            while not condition():
                 await asyncio.sleep(0.005)
 
-    asyncio.run(settle())
+    asyncio.run(poll())
+
+
+def all_pages_free(scheduler):
+    """Or cached, once the engine is idle."""
+    wait_for(lambda: scheduler.idle)
     return scheduler.pages.free + scheduler.pages.cached == scheduler.pages.capacity
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, ValidationInfo, field_validator
+from pydantic_core import PydanticCustomError
 
 from maskwright.failures import Failure
 
@@ -19,6 +20,17 @@ PATH_VARIABLE = "MASKWRIGHT_MODELS"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 _Text = Annotated[str, Field(min_length=1)]
+_Count = Annotated[int, Field(ge=1, strict=True)]
+_VLLM_KEYS = (
+    "tensor_parallel",
+    "pipeline_parallel",
+    "data_parallel",
+    "quantization",
+    "memory_share",
+    "executor",
+    "vllm_arguments",
+)
+_TRUSTED_KEYS = {"trust_remote_code": "allow remote code", "vllm_arguments": "set these, since some name code to run"}
 DeviceType = Literal["cuda", "mps", "cpu"]
 
 
@@ -29,15 +41,32 @@ class _Entry(BaseModel):
     revision: _Text | None = None
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     context_length: Annotated[int, Field(ge=2)] | None = None
-    runtime: Literal["embedded"] = "embedded"
+    runtime: Literal["embedded", "vllm"] = "embedded"
     aliases: tuple[_Text, ...] = ()
     trust_remote_code: StrictBool = False
+    tensor_parallel: _Count = 1
+    pipeline_parallel: _Count = 1
+    data_parallel: _Count = 1
+    quantization: _Text | None = None
+    memory_share: Annotated[float, Field(gt=0, le=1, strict=True)] | None = None
+    executor: Literal["auto", "processes", "ray"] = "auto"
+    vllm_arguments: dict[_Text, Any] = {}
+
+    @field_validator(*_VLLM_KEYS)
+    @classmethod
+    def _needs_vllm(cls, value: object, info: ValidationInfo) -> object:
+        if info.data.get("runtime") == "embedded" and value != cls.model_fields[str(info.field_name)].default:
+            raise PydanticCustomError("wrong_runtime", "applies only with `runtime: vllm`")
+        return value
 
 
 class ModelSpec(_Entry):
     """One model. `source` is a hub id or a folder."""
 
     name: str
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.source))
 
 
 class _File(BaseModel):
@@ -112,12 +141,13 @@ class Catalogue:
                 f"tool, run from elsewhere or set {PATH_VARIABLE} to a catalogue, which may be an empty file.",
             ) from failure
         for spec in catalogue.models.values():
-            if spec.trust_remote_code:
-                raise _invalid(
-                    path,
-                    f"models.{spec.name}.trust_remote_code: a file that is only found in the working directory "
-                    f"cannot allow remote code. If you trust it, set {PATH_VARIABLE} to its path",
-                )
+            for key, power in _TRUSTED_KEYS.items():
+                if getattr(spec, key):
+                    raise _invalid(
+                        path,
+                        f"models.{spec.name}.{key}: a file that is only found in the working directory "
+                        f"cannot {power}. If you trust it, set {PATH_VARIABLE} to its path",
+                    )
         return catalogue
 
 

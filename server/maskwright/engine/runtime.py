@@ -62,6 +62,7 @@ class ThreadedEngine(Generic[S]):
     """
 
     def __init__(self, start: Callable[[], tuple[Loop[S], PreTrainedTokenizerBase, int]], kind: type[S]) -> None:
+        self.siblings: Collection[ThreadedEngine[S]] = ()  # They stop when this one does.
         self._kind = kind
         self._changed = threading.Condition()  # Guards the next four.
         self._arrivals: list[S] = []
@@ -124,10 +125,14 @@ class ThreadedEngine(Generic[S]):
     def stop(self, reason: Failure) -> None:
         """Fail every request, now and from now on. Safe from any thread, even while a step hangs."""
         with self._changed:
-            self._stopped = self._stopped or reason
+            if self._stopped:
+                return
+            self._stopped = reason
             for sequence in self._unanswered:
-                sequence.emit(_copy(self._stopped))
+                sequence.emit(_copy(reason))
             self._changed.notify()
+        for sibling in self.siblings:
+            sibling.stop(reason)
 
     def _run(
         self,

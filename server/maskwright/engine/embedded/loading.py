@@ -4,11 +4,10 @@ import logging
 from typing import Any, TypeVar
 
 import torch
-from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel, PreTrainedTokenizerBase
 
 from maskwright.engine.catalogue import ModelSpec
-from maskwright.engine.devices import choose_device, free_memory, is_out_of_memory
+from maskwright.engine.devices import choose_device, free_memory
 from maskwright.engine.embedded.check import Probe, choose_runner, with_graphs
 from maskwright.engine.embedded.decoder import Decoder
 from maskwright.engine.embedded.packed import PackedRunner
@@ -18,7 +17,7 @@ from maskwright.engine.embedded.runtime import EmbeddedEngine
 from maskwright.engine.embedded.sampling import make_sampler
 from maskwright.engine.embedded.scheduler import Scheduler
 from maskwright.engine.guide import Guide
-from maskwright.failures import Failure
+from maskwright.engine.sources import explaining, origin, read_tokenizer
 from maskwright_grammars import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -36,16 +35,10 @@ FALLBACK_CONTEXT_LENGTH = 2048
 
 
 def load(spec: ModelSpec, device_name: str | None, max_concurrency: int, drafts: bool) -> EmbeddedEngine:
-    if max_concurrency < 1:
-        raise Failure("invalid_request", "The concurrency must be at least 1.")
     device = choose_device(device_name)
-    try:
+    with explaining(spec):
         model, tokenizer = read_model(spec, device)
         return start(model, tokenizer, max_concurrency, spec.context_length, drafts)
-    except Failure:
-        raise
-    except Exception as error:  # Damaged files and unknown architectures raise every kind.
-        raise _explain(spec, error) from error
 
 
 def start(
@@ -94,16 +87,13 @@ def make_decoder(
 
 
 def read_model(spec: ModelSpec, device: torch.device) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    # Left unset, `trust_remote_code` would ask at the terminal, and config.json could name attention code on the hub.
-    origin: dict[str, Any] = {"revision": spec.revision or "main", "trust_remote_code": spec.trust_remote_code}
-    config = AutoConfig.from_pretrained(spec.source, **origin)
-    tokenizer = AutoTokenizer.from_pretrained(spec.source, **origin)
+    tokenizer, config = read_tokenizer(spec), AutoConfig.from_pretrained(spec.source, **origin(spec))
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         spec.source,
         dtype=_dtype(spec, device, config.dtype),
-        attn_implementation="eager",
+        attn_implementation="eager",  # Left unset, config.json could name attention code on the hub.
         output_loading_info=True,
-        **origin,
+        **origin(spec),
     )
     model, report = loaded
     if missing := sorted(report["missing_keys"]):
@@ -135,22 +125,3 @@ def _context_length(model: PreTrainedModel, wanted: int | None) -> int:
 def _end_tokens(model: PreTrainedModel) -> list[int]:
     ids = model.generation_config.eos_token_id
     return [ids] if isinstance(ids, int) else list(ids or ())
-
-
-def _explain(spec: ModelSpec, error: Exception) -> Failure:
-    if isinstance(error.__cause__, RepositoryNotFoundError | RevisionNotFoundError):
-        revision = f" at revision {spec.revision!r}" if spec.revision else ""
-        return Failure(
-            "model_not_found",
-            f"{spec.source!r} is no folder, and the hub offers no such model{revision}. "
-            "A private or gated model needs `hf auth login`.",
-        )
-    if is_out_of_memory(error):
-        return Failure("out_of_memory", f"{spec.name} does not fit in memory: {error}")
-    if "trust_remote_code" in str(error) and not spec.trust_remote_code:
-        return Failure(
-            "model_load_failed",
-            f"{spec.name} needs code from its own repository, which is not run by default. "
-            "If you trust it, give it an entry in models.yaml with `trust_remote_code: true`.",
-        )
-    return Failure("model_load_failed", f"{spec.name} cannot be loaded: {error}")
