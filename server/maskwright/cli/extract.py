@@ -41,7 +41,7 @@ def extract(
     ],
     schema: Annotated[str, typer.Option(metavar="FILE.py:Class|FILE.json", help="A Pydantic type or a JSON Schema.")],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="OUT.jsonl", help="Or .csv, .xlsx, .parquet or .sqlite.")
+        Path, typer.Option("--output", "-o", metavar="OUT.jsonl", help="Or .json, .csv, .xlsx, .parquet or .sqlite.")
     ],
     model: Model = None,
     overwrite: Overwrite = False,
@@ -100,7 +100,6 @@ def extract(
     from maskwright.extract.job import Job
     from maskwright.extract.prompt import Template
     from maskwright.extract.review import read_gold
-    from maskwright.extract.tables import TABLE_SUFFIXES, check_table
 
     if template and text_column:
         raise Failure("invalid_option", "Give --template or --text-column, not both.")
@@ -109,11 +108,7 @@ def extract(
     schema_file = load_schema(schema)
     prompt = Template(_text_or_file(template, encoding)) if template else Template.of_column(text_column or "text")
     labels = read_gold(gold, id_column=id_column, encoding=encoding) if gold else None
-    if is_table := output.suffix.lower() in TABLE_SUFFIXES:
-        check_table(output)
-    elif output.suffix.lower() in _UNWRITTEN_SUFFIXES:
-        formats = ", ".join([".jsonl", *TABLE_SUFFIXES])
-        raise Failure("invalid_option", f"{output.suffix} files are not written; end the name in one of {formats}.")
+    is_table = _is_table(output)
     files = input_files(source)
     named = [Path(text[1:]) for text in (template, instructions) if text and text.startswith("@")]
     inputs = [*files, *named, *filter(None, [schema_file.path, examples, gold, catalogue])]
@@ -143,9 +138,9 @@ def extract(
             chunk_size,
         )
         sources = stack.enter_context(TemporaryFile(dir=output.parent)) if report else None
-        place = partial(Host, server=server, api_key=first_key(api_key)) if ray is None else partial(Cluster, ray)
+        open_host = partial(Host, server=server, api_key=first_key(api_key)) if ray is None else partial(Cluster, ray)
         with (
-            place(
+            open_host(
                 model, catalogue=catalogue, device=device, max_concurrency=max_concurrency, drafts=drafts, tell=tell
             ) as host,
             progress_bar(len(files) if len(files) > 1 else count_lines(source)) as progress,
@@ -161,6 +156,19 @@ def extract(
         if labels is not None and not summary.stopped_by:
             typer.echo(str(score(job, labels)))
     conclude(job, summary, "Extracted")
+
+
+def _is_table(output: Path) -> bool:
+    """Whether it is written whole when the job ends. Raises if it cannot be written."""
+    from maskwright.extract.lines import ARRAY_SUFFIX
+    from maskwright.extract.tables import TABLE_SUFFIXES, require_writer
+
+    suffix, whole = output.suffix.lower(), [ARRAY_SUFFIX, *TABLE_SUFFIXES]
+    if suffix in _UNWRITTEN_SUFFIXES:
+        formats = ", ".join([".jsonl", *whole])
+        raise Failure("invalid_option", f"{output.suffix} files are not written; end the name in one of {formats}.")
+    require_writer(output)
+    return suffix in whole
 
 
 def _text_or_file(value: str, encoding: str | None) -> str:

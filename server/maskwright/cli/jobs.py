@@ -57,7 +57,10 @@ def conclude(job: Job, summary: Summary, verb: str) -> None:
     cut, failed = summary.statuses[Status.CUT], summary.statuses[Status.FAILED]
     total = summary.statuses.total()
     resumed = f" ({summary.resumed:,} from an earlier run)" if summary.resumed else ""
-    tell(f"{verb} {total - failed:,} of {total:,} rows into {job.output}{resumed}")
+    where = (
+        f"; {job.output} is written when the job ends" if job.table and summary.stopped_by else f" into {job.output}"
+    )
+    tell(f"{verb} {total - failed:,} of {total:,} rows{where}{resumed}")
     if summary.dropped:
         tell(f"The files have {summary.dropped:,} fewer lines than before; the job's state keeps what was dropped.")
     if cut:

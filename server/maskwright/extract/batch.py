@@ -83,47 +83,47 @@ def _tasks(source: str, seen: SeenIds) -> Generator[Task[Line] | Task[Outcome], 
         for number, raw in enumerate(text, 1):
             if not (content := raw.lstrip("\ufeff").strip()):
                 continue
-            place, custom_id = f"line {number}", None
+            location, custom_id = f"line {number}", None
             try:
-                request = _parse(content, place)
+                request = _parse(content, location)
                 custom_id = request["custom_id"]
-                _check(request, place)
-                if repeat := seen.repeat(to_json(custom_id), place):
-                    raise Failure(repeat.code, f"{place.capitalize()}: {repeat}")
+                _check(request, location)
+                if repeat := seen.repeat(to_json(custom_id), location):
+                    raise Failure(repeat.code, f"{location.capitalize()}: {repeat}")
             except Failure as failure:
                 error = {"code": failure.code, "message": failure.message}
-                yield Task.refused(_line(_id(digest(f"{place} {content}")), custom_id, None, error))
+                yield Task.refused(_line(_id(digest(f"{location} {content}")), custom_id, None, error))
             else:
                 key = digest(content)
                 yield Task(key, "", Line(_id(key), custom_id, request["url"], request["body"]))
 
 
-def _parse(content: str, place: str) -> dict[str, Any]:
+def _parse(content: str, location: str) -> dict[str, Any]:
     try:
         content.encode()
         request = parse_json(content)
     except UnicodeEncodeError as error:
-        raise _invalid(place, "is not valid UTF-8") from error
+        raise _invalid(location, "is not valid UTF-8") from error
     except (ValueError, RecursionError) as error:
-        raise _invalid(place, f"is not valid JSON ({getattr(error, 'msg', error)})") from error
+        raise _invalid(location, f"is not valid JSON ({getattr(error, 'msg', error)})") from error
     if not isinstance(request, dict):
-        raise _invalid(place, "is not a JSON object")
+        raise _invalid(location, "is not a JSON object")
     if type(request.get("custom_id")) not in (str, int) or request["custom_id"] == "":
-        raise _invalid(place, "needs a string as its `custom_id`")
+        raise _invalid(location, "needs a string as its `custom_id`")
     return request
 
 
-def _check(request: dict[str, Any], place: str) -> None:
+def _check(request: dict[str, Any], location: str) -> None:
     if str(request.get("method", "POST")).upper() != "POST":
-        raise _invalid(place, "needs POST as its `method`")
+        raise _invalid(location, "needs POST as its `method`")
     if request.get("url") not in Service.URLS:
-        raise _invalid(place, f"needs one of {', '.join(Service.URLS)} as its `url`")
+        raise _invalid(location, f"needs one of {', '.join(Service.URLS)} as its `url`")
     if not isinstance(request.get("body"), dict):
-        raise _invalid(place, "needs an object as its `body`")
+        raise _invalid(location, "needs an object as its `body`")
 
 
-def _invalid(place: str, problem: str) -> Failure:
-    return Failure("invalid_batch_line", f"{place.capitalize()} {problem}.")
+def _invalid(location: str, problem: str) -> Failure:
+    return Failure("invalid_batch_line", f"{location.capitalize()} {problem}.")
 
 
 async def _outcome(post: _Post, model: str, line: Line) -> Outcome:

@@ -16,12 +16,12 @@ from maskwright.extract.cluster import Cluster
 from maskwright.extract.host import Host
 from maskwright.extract.inputs import BadRow, Row
 from maskwright.extract.job import Job, Outcome, Runner, SeenIds, Summary, Task, digest, to_json
-from maskwright.extract.lines import error_line, read_error, read_record, spell_id
+from maskwright.extract.lines import ARRAY_SUFFIX, error_line, read_error, read_record, spell_id, write_array
+from maskwright.extract.outcomes import Asking, Document, failed
 from maskwright.extract.pipeline import Work
 from maskwright.extract.prompt import Example, Template, preamble
 from maskwright.extract.review import Accuracy, Failed, Gold, Reviewed, accuracy, evidence, write_report
 from maskwright.extract.tables import Record, write_table
-from maskwright.extract.worker import Document, Worker, failed
 from maskwright.failures import Failure
 
 
@@ -109,7 +109,7 @@ class Extraction:
     def _bind(self, host: Host) -> Work[Document, Outcome]:
         ask = host.pipeline.submit(host.model.bind(self.schema, self._preamble, self.decoding)).result()
         definition = self._checker.definition if self.decoding.scored else None
-        return Worker(ask, self.template, host.model.context_length, self.chunk, self.chunk_size, definition).outcome
+        return Asking(ask, self.template, host.model.context_length, self.chunk, self.chunk_size, definition).outcome
 
     def _still_valid(self, records: bytes) -> bool:
         """A validator may have changed since, which the schema's digest does not show."""
@@ -121,6 +121,8 @@ class Extraction:
         return True
 
     def write_table(self, job: Job) -> None:
+        if job.output.suffix.lower() == ARRAY_SUFFIX:
+            return job.publish(job.output, partial(write_array, job.lines()))
         columns: dict[str, type] = {"chunk": int, "start": int, "end": int} if self.chunk else {}
         columns |= {"closed": str} if self.decoding.on_length == "close" else {}
         columns |= {"evidence": str} if self.decoding.scored else {}

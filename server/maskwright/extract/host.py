@@ -85,7 +85,7 @@ def identity(spec: ModelSpec) -> str:
     """Differs where the model's replies would, as far as can be told without loading it."""
     folder = Path(spec.source)
     source = _fingerprint(folder) if folder.is_absolute() and folder.is_dir() else spec.source
-    return f"{source}@{spec.revision} {spec.dtype}"
+    return f"{source}@{spec.revision} {spec.dtype} {spec.quantization or ''}".rstrip()
 
 
 def _fingerprint(folder: Path) -> str:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 from maskwright.extract.inputs import Id
 from maskwright.extract.job import json_line, to_json
 from maskwright.failures import Failure
+
+ARRAY_SUFFIX = ".json"
 
 _BEFORE_ID, _BEFORE_DATA = '{"id": ', ', "data": '
 _EXACT = json.JSONDecoder(parse_float=Decimal)
@@ -38,6 +41,13 @@ def error_line(spelled_id: str, location: str, failure: Failure, notes: Mapping[
     causes = [{"code": getattr(each, "code", type(each).__name__), "message": str(each)} for each in failure.causes]
     members = {"location": location, **notes, "error": failure.to_dict() | {"causes": causes}}
     return json_line(f"{_BEFORE_ID}{spelled_id}, {to_json(members)[1:]}")
+
+
+def write_array(lines: Iterable[str], path: Path) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.write("[")
+        file.writelines(f"{',' if number else ''}\n{line.rstrip()}" for number, line in enumerate(lines))
+        file.write("\n]\n")
 
 
 def read_record(line: str) -> tuple[Id, str, dict[str, Any]]:

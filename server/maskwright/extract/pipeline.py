@@ -103,7 +103,7 @@ class Pipeline:
         wanted, arrived = threading.Event(), asyncio.Event()
         reading = True
 
-        async def worker() -> None:
+        async def lane() -> None:
             while reading or queued:
                 if queued:
                     number, item = queued.popleft()
@@ -116,12 +116,12 @@ class Pipeline:
                     if reading and not queued:  # The reader rings only when it finds the bell silent.
                         await arrived.wait()
 
-        async def crew() -> None:
+        async def lanes() -> None:
             async with asyncio.TaskGroup() as group:
                 for _ in range(self._concurrency):
-                    group.create_task(worker())
+                    group.create_task(lane())
 
-        running = self.submit(crew())
+        running = self.submit(lanes())
         running.add_done_callback(lambda _: wanted.set())
         try:
             try:

@@ -153,6 +153,7 @@ def test_an_address_with_no_cluster_is_refused(folder):
     ("options", "told"),
     [
         (["--ray", "127.0.0.1:1"], "`ray` extra"),
+        (["--ray", "127.0.0.1:65537"], "HOST:PORT"),
         (["--ray", "local"], "HOST:PORT"),
         (["--ray", "ray://127.0.0.1:1"], "HOST:PORT"),
         (["--ray", "auto", "--device", "cuda:1"], "Ray chooses"),

@@ -11,7 +11,7 @@ import openpyxl
 import pyarrow.parquet
 import pytest
 
-from tests.server.jobs.kit import codes, extract, words, write_rows
+from tests.server.jobs.kit import codes, extract, numbered, read, words, write_rows
 
 BILL = """
 from datetime import date
@@ -57,6 +57,34 @@ def test_records_that_a_table_cannot_hold_are_not_run_again_for_another(echo, mo
     Path("out.xlsx.state").rename("out.csv.state")
     assert extract(output="out.csv").exit_code == 0 and len(echo.texts) == 1
     assert "incomprehensible" in Path("out.csv").read_text(encoding="utf-8")
+
+
+def test_a_failed_write_leaves_the_old_table(echo, monkeypatch):
+    monkeypatch.setattr("maskwright.extract.tables.formats.EXCEL_CHARACTERS", 10)
+    write_rows({1: "a"})
+    assert extract(output="out.xlsx").exit_code == 0
+    write_rows({1: "a", 2: "incomprehensible"})
+    files = set(Path().iterdir())
+    assert extract(output="out.xlsx").exit_code == 1
+    assert table("out.xlsx") == [(1, "a")] and set(Path().iterdir()) == files
+
+
+@pytest.mark.parametrize("texts", [{1: " "}, {1: "a"}, {1: "語", "02": "b", 3: " "}])
+def test_a_json_file_is_an_array_of_the_lines(echo, texts):
+    write_rows(texts)
+    status = extract("--evidence").exit_code
+    for _ in range(2):
+        assert extract("--evidence", output="out.JSON").exit_code == status
+        assert json.loads(Path("out.JSON").read_bytes()) == read()
+
+
+def test_a_job_that_stops_early_claims_no_table(echo):
+    write_rows(numbered(300))
+    told = extract("--max-concurrency", "2", output="out.csv", schema="Short").stderr
+    assert "into out.csv" in told
+    echo.script = lambda text: '{"word": "lengthy"}'
+    told = extract("--max-concurrency", "2", output="new.csv", schema="Short").stderr
+    assert "Stopped early" in told and "into" not in told and not Path("new.csv").exists()
 
 
 def test_another_back_ends_replies_are_checked(echo):

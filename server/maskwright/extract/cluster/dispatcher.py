@@ -14,8 +14,7 @@ import ray
 from maskwright.extract.cluster.placement import place
 from maskwright.extract.cluster.stream import ATTEMPTS, BATCHES_AN_ENGINE, BATCHES_TO_FILL, Setup, Stream
 from maskwright.extract.cluster.unanswered import Batch, Unanswered
-from maskwright.extract.job import Outcome
-from maskwright.extract.job.tasks import Report
+from maskwright.extract.job import Outcome, Report
 from maskwright.failures import Failure
 
 _TICK = 0.02  # seconds that a thread waits before it looks at anything else
@@ -49,7 +48,7 @@ class Dispatcher:
         placement = place(self._nodes.values(), self._gpus)
         self._window = placement.engines * (BATCHES_AN_ENGINE + BATCHES_TO_FILL)
         name = self._setup.options["model"].name
-        self._tell(f"Loading {name} in {placement.engines} engines, as soon as Ray has room for them")
+        self._tell(f"Loading {name} in {placement.engines} engine{'s' * (placement.engines > 1)}, once Ray has room")
         self._stream = Stream(self._setup, placement)
         self._stream.send(_NO_BATCH, [])
         try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Generic
 
-from maskwright.extract.job.tasks import Row
+from maskwright.extract.job import Item
 
 # Of the engines that a batch's rows may have killed.
 ALONE_AFTER = 2  # Then nothing else runs beside the batch,
@@ -16,17 +16,17 @@ GIVE_UP_AFTER = 6  # and then the row fails.
 
 
 @dataclass(slots=True)
-class Batch(Generic[Row]):
-    rows: list[tuple[int, Row]]
+class Batch(Generic[Item]):
+    rows: list[tuple[int, Item]]
     deaths: int = 0
 
 
-class Unanswered(Generic[Row]):
+class Unanswered(Generic[Item]):
     """Ray does not say which batch an engine died of, so all that were out are suspects until they are answered."""
 
     def __init__(self) -> None:
-        self._sent: dict[int, Batch[Row]] = {}
-        self._recalled: deque[Batch[Row]] = deque()
+        self._sent: dict[int, Batch[Item]] = {}
+        self._recalled: deque[Batch[Item]] = deque()
         self._keys = count()
 
     def __len__(self) -> int:
@@ -40,13 +40,13 @@ class Unanswered(Generic[Row]):
     def _is_testing(self) -> bool:
         return any(batch.deaths >= ALONE_AFTER for batch in self._sent.values())
 
-    def send(self, batch: Batch[Row]) -> int:
+    def send(self, batch: Batch[Item]) -> int:
         """The key that its answer must bring."""
         key = next(self._keys)
         self._sent[key] = batch
         return key
 
-    def next_recalled(self) -> Batch[Row] | None:
+    def next_recalled(self) -> Batch[Item] | None:
         """A batch to send again, if one may go now."""
         if not self._recalled or self._is_testing or (self._sent and self._recalled[0].deaths >= ALONE_AFTER):
             return None
@@ -57,9 +57,9 @@ class Unanswered(Generic[Row]):
         batch = self._sent.pop(key, None)
         return [number for number, _ in batch.rows] if batch else []
 
-    def recall(self, deaths: int) -> list[tuple[int, Row]]:
+    def recall(self, deaths: int) -> list[tuple[int, Item]]:
         """Take back all that was sent, after so many more deaths. Returns the rows that are given up."""
-        again: list[Batch[Row]] = []
+        again: list[Batch[Item]] = []
         given_up = []
         for batch in self._sent.values():
             batch.deaths += deaths

@@ -8,7 +8,7 @@
 source stands for, so that no output replaces one.
 """
 
-from maskwright.extract.inputs.reading import FORMATS, STDIN, input_files, read_rows
+from maskwright.extract.inputs.reading import input_files, read_rows
 from maskwright.extract.inputs.rows import BadRow, Id, Row
 
-__all__ = ["FORMATS", "STDIN", "BadRow", "Id", "Row", "input_files", "read_rows"]
+__all__ = ["BadRow", "Id", "Row", "input_files", "read_rows"]

@@ -11,8 +11,7 @@ from maskwright.extract.inputs.documents import DOCUMENT_SUFFIXES, document_rows
 from maskwright.extract.inputs.objects import json_rows
 from maskwright.extract.inputs.rows import BadRow, Row, Wanted, reading
 from maskwright.extract.inputs.sheets import csv_rows, parquet_rows, xlsx_rows
-from maskwright.extract.inputs.text import STDIN as STDIN
-from maskwright.extract.inputs.text import open_text
+from maskwright.extract.inputs.text import STDIN, open_text
 from maskwright.failures import Failure
 
 FORMATS = ("jsonl", "json", "csv", "tsv", "xlsx", "parquet")

@@ -7,6 +7,19 @@ here knows how a row is run: a `Runner` is given the rows that have no outcome y
 from maskwright.extract.job.duplicates import SeenIds
 from maskwright.extract.job.job import Job
 from maskwright.extract.job.ledger import Summary
-from maskwright.extract.job.tasks import Outcome, Runner, Status, Task, digest, json_line, to_json
+from maskwright.extract.job.tasks import Item, Outcome, Report, Runner, Status, Task, digest, json_line, to_json
 
-__all__ = ["Job", "Outcome", "Runner", "SeenIds", "Status", "Summary", "Task", "digest", "json_line", "to_json"]
+__all__ = [
+    "Item",
+    "Job",
+    "Outcome",
+    "Report",
+    "Runner",
+    "SeenIds",
+    "Status",
+    "Summary",
+    "Task",
+    "digest",
+    "json_line",
+    "to_json",
+]

@@ -18,28 +18,28 @@ class SeenIds:
         self._db = sqlite3.connect("")  # A temporary file, which goes when the connection or the process does.
         self._db.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000;"
-            "CREATE TABLE seen (id TEXT PRIMARY KEY, place TEXT) WITHOUT ROWID"
+            "CREATE TABLE seen (id TEXT PRIMARY KEY, location TEXT) WITHOUT ROWID"
         )
         self._unwritten: dict[str, str] = {}
         self._filter = bytearray(_FILTER_BYTES)
 
-    def repeat(self, spelled: str, place: str) -> Failure | None:
+    def repeat(self, spelled: str, location: str) -> Failure | None:
         """Note an id. The first row that has it keeps it, and each later one fails."""
         key = ascii(spelled)  # SQLite takes no lone surrogate.
         byte, bit = divmod(hash(key) % (8 * _FILTER_BYTES), 8)
-        if self._filter[byte] >> bit & 1 and (first := self._place_of(key)) is not None:
+        if self._filter[byte] >> bit & 1 and (first := self._location_of(key)) is not None:
             return Failure("duplicate_id", f"The id {spelled} is a duplicate: {first} has it too.")
         self._filter[byte] |= 1 << bit
-        self._unwritten[key] = place.encode(errors="replace").decode()
+        self._unwritten[key] = location.encode(errors="replace").decode()
         if len(self._unwritten) == _BATCH:
             self._db.execute("INSERT INTO seen SELECT key, value FROM json_each(?)", [json.dumps(self._unwritten)])
             self._unwritten.clear()
         return None
 
-    def _place_of(self, key: str) -> str | None:
+    def _location_of(self, key: str) -> str | None:
         if key in self._unwritten:
             return self._unwritten[key]
-        row = self._db.execute("SELECT place FROM seen WHERE id = ?", [key]).fetchone()
+        row = self._db.execute("SELECT location FROM seen WHERE id = ?", [key]).fetchone()
         return str(row[0]) if row else None
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ from typing import Any, Self
 from maskwright.extract.job.files import LineFile, count_own_lines, draft_of, file_digest, replace_with_draft
 from maskwright.extract.job.ledger import Ledger, Summary
 from maskwright.extract.job.state import State
-from maskwright.extract.job.tasks import Outcome, Row, Runner, Status, Task
+from maskwright.extract.job.tasks import Item, Outcome, Runner, Status, Task
 from maskwright.failures import Failure
 
 MAX_UNKNOWN_START = 1000  # rows; an input under another name that begins with this many new ones is another job's
@@ -31,7 +31,7 @@ class Job:
         stem = output.name.removesuffix(".jsonl")
         self.output = output
         self.errors = output.parent / f"{stem}.errors.jsonl"
-        self._overwrite, self._table = overwrite, table
+        self._overwrite, self.table = overwrite, table
         self._wholes = [path for path in (output if table else None, report) if path]
         with self._writing():
             paths = [output, self.errors, output.parent / f"{stem}.state", *([report] if report else [])]
@@ -52,8 +52,8 @@ class Job:
 
     def run(
         self,
-        tasks: Iterable[Task[Row] | Task[Outcome]],
-        start: Callable[[], Runner[Row]],
+        tasks: Iterable[Task[Item] | Task[Outcome]],
+        start: Callable[[], Runner[Item]],
         *,
         source: str,
         settings: Mapping[str, str],
@@ -84,7 +84,7 @@ class Job:
             progress(0)
             records = stack.enter_context(closing(LineFile(self._records, always=True)))
             errors = stack.enter_context(closing(LineFile(self.errors.resolve(), always=False)))
-            ledger = Ledger[Row](self._state, records, errors, self._lines_shown, limits, holds, progress)
+            ledger = Ledger[Item](self._state, records, errors, self._lines_shown, limits, holds, progress)
             complete = False
             try:
                 pending = ledger.pending(tasks)
@@ -110,6 +110,8 @@ class Job:
             try:
                 draft.unlink(missing_ok=True)
                 write(draft)
+                with draft.open("r+b") as file:
+                    os.fsync(file.fileno())
                 self._require_own(path)
                 self._state.note_published(file_digest(draft))
                 replace_with_draft(path)
@@ -120,7 +122,7 @@ class Job:
     def _count_lines(self) -> int:
         for path in self._wholes:
             self._require_own(path)
-        columns = {self.errors: "errors"} | ({} if self._table else {self.output: "records"})
+        columns = {self.errors: "errors"} | ({} if self.table else {self.output: "records"})
         for path in columns:
             if not self._state.facts and path.exists() and path.stat().st_size:
                 raise Failure("output_exists", f"{path} already exists, and no job's state lies beside it.")
@@ -133,8 +135,8 @@ class Job:
             raise Failure("output_exists", f"{path} already exists, and is not as this job wrote it.")
 
     def _recognise(
-        self, tasks: Iterator[Task[Row] | Task[Outcome]], source: str, settings: Mapping[str, str]
-    ) -> tuple[Iterable[Task[Row] | Task[Outcome]], bool]:
+        self, tasks: Iterator[Task[Item] | Task[Outcome]], source: str, settings: Mapping[str, str]
+    ) -> tuple[Iterable[Task[Item] | Task[Outcome]], bool]:
         """The same tasks, and whether they carry on the job in the state."""
         earlier = self.earlier_settings
         if not earlier:
@@ -150,7 +152,7 @@ class Job:
             else:
                 changed = ["input"]
         # To remove the output is to ask for a new one. A table, though, is absent until its job ends.
-        wanted = self.output.exists() or (self._table and not self._state.facts.get("published"))
+        wanted = self.output.exists() or (self.table and not self._state.facts.get("published"))
         if changed and wanted and self._state.has_records():
             message = f"{self.output} was begun with a different {' and '.join(changed)}, and results must not mix."
             raise Failure("job_changed", message)
@@ -176,7 +178,7 @@ class Job:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._table:
+        if self.table:
             self._records.unlink(missing_ok=True)
         self._state.close()
 

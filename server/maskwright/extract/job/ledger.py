@@ -10,7 +10,7 @@ from typing import Generic
 
 from maskwright.extract.job.files import LineFile
 from maskwright.extract.job.state import Entry, State
-from maskwright.extract.job.tasks import Outcome, Row, Status, Task
+from maskwright.extract.job.tasks import Item, Outcome, Status, Task
 
 SAVE_INTERVAL = 0.1  # seconds of finished work that a kill can cost
 BACKLOG = 20_000  # rows that may be read past the first unwritten one
@@ -27,7 +27,7 @@ class Summary:
     stopped_by: str = ""  # The failure that stopped the job while it had rows left.
 
 
-class Ledger(Generic[Row]):
+class Ledger(Generic[Item]):
     """The reader's thread iterates `pending`, any thread calls `record`, and a thread of the ledger's saves.
 
     The files of an earlier run, which have `lines_shown` lines, stay as they are until this run's have as many. So
@@ -59,7 +59,7 @@ class Ledger(Generic[Row]):
         self._saver = threading.Thread(target=self._keep_saving, name="maskwright-ledger", daemon=True)
         self._saver.start()
 
-    def pending(self, tasks: Iterable[Task[Row] | Task[Outcome]]) -> Iterator[tuple[int, Row]]:
+    def pending(self, tasks: Iterable[Task[Item] | Task[Outcome]]) -> Iterator[tuple[int, Item]]:
         """The rows to run, numbered. A task that holds an outcome in place of a row needs no running."""
         for number, task in enumerate(tasks):
             while number - self._written >= BACKLOG and not self._fault:
@@ -78,27 +78,27 @@ class Ledger(Generic[Row]):
                     return
                 self._ended.append((number, None, None))  # Later rows have lines in the files, and must keep them.
             else:
-                self._running[number] = task.digest, task.place
+                self._running[number] = task.digest, task.location
                 yield number, task.row
 
-    def _known(self, task: Task[Row] | Task[Outcome]) -> Outcome | None:
+    def _known(self, task: Task[Item] | Task[Outcome]) -> Outcome | None:
         if not (entry := self._state.find(task.digest)):
             return None
         _, conditions, outcome = entry
         if isinstance(task.row, Outcome):
             return outcome
-        return outcome if conditions == self._conditions(outcome, task.place) and self._holds(outcome) else None
+        return outcome if conditions == self._conditions(outcome, task.location) and self._holds(outcome) else None
 
-    def _conditions(self, outcome: Outcome, place: str) -> bytes:
+    def _conditions(self, outcome: Outcome, location: str) -> bytes:
         """A row that has moved is run again if it failed, because its error says where it is."""
-        return ascii((self._limits, place if outcome.errors else "")).encode() if outcome.provisional else b""
+        return ascii((self._limits, location if outcome.errors else "")).encode() if outcome.provisional else b""
 
     def record(self, number: int, outcome: Outcome | Exception) -> None:
         if isinstance(outcome, Exception):
             self._fault = outcome
             return
-        digest, place = self._running.pop(number)
-        self._ended.append((number, outcome, (digest, self._conditions(outcome, place), outcome)))
+        digest, location = self._running.pop(number)
+        self._ended.append((number, outcome, (digest, self._conditions(outcome, location), outcome)))
         if outcome.cause or outcome.records:
             cause, count = self._streak
             self._streak = outcome.cause, count + 1 if cause == outcome.cause else 1

@@ -102,10 +102,7 @@ class State:
     def has_records(self) -> bool:
         return bool(self._db.execute("SELECT 1 FROM outcomes WHERE length(records) LIMIT 1").fetchall())
 
-    def find(
-        self,
-        digest: bytes,
-    ) -> Entry | None:
+    def find(self, digest: bytes) -> Entry | None:
         """What an earlier run made of this task."""
         if not self._indexed:
             return None

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 from maskwright.failures import Failure
 
-Row = TypeVar("Row")
+Item = TypeVar("Item")
 
 LINE_START = b'{"id": '  # of every line that a job writes
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
@@ -43,10 +43,10 @@ class Outcome:
 
 
 @dataclass(slots=True)
-class Task(Generic[Row]):
+class Task(Generic[Item]):
     digest: bytes  # Of all in the row that its outcome depends on, so a changed row is another task.
-    place: str  # In the input, as the errors file quotes it.
-    row: Row
+    location: str  # In the input, as the errors file quotes it.
+    row: Item
 
     @staticmethod
     def refused(errors: bytes) -> Task[Outcome]:
@@ -56,7 +56,7 @@ class Task(Generic[Row]):
 
 # Takes a row's number and its outcome, from any thread. An exception in its place ends the run.
 Report = Callable[[int, Outcome | Exception], None]
-Runner = Callable[[Iterable[tuple[int, Row]], Report], None]  # Runs numbered rows in any order.
+Runner = Callable[[Iterable[tuple[int, Item]], Report], None]  # Runs numbered rows in any order.
 
 
 def digest(text: str) -> bytes:

@@ -10,7 +10,7 @@
 
 Evidence is plain JSON, so it can be stored with a record and read back. `tokens` holds each token's bytes, and
 `logprobs` its masked logprob. For a chunk, pass the chunk's text as `source` and its start as `offset`, also to
-`Reviewed`. `write_report` reads its iterables once, keeps a bounded share, and replaces `path` in one step.
+`Reviewed`. `write_report` reads its iterables once, and keeps a bounded share.
 """
 
 from maskwright.extract.review.fields import Evidence, evidence

@@ -17,7 +17,6 @@ from maskwright.extract.inputs import Id
 from maskwright.extract.review.fields import Evidence
 from maskwright.extract.review.gold import Accuracy, Gold
 from maskwright.extract.review.leaves import leaves
-from maskwright.extract.tables.writing import replacing
 
 MAX_RECORDS = 1000
 MAX_FAILURES_A_CAUSE = 50
@@ -80,7 +79,7 @@ def write_report(
     environment.filters |= {"clip": _clip, "thousands": "{:,}".format, "percent": "{:.0%}".format}
     template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     cards = [card for *_, card in sorted(kept, reverse=True)]
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
         file.writelines(template.generate(title=title, summary=summary, scores=gold and scores, cards=cards))
 
 

@@ -1,22 +1,19 @@
-"""Records into rows, and rows into a file that appears only when it is whole."""
+"""Records into rows, and rows into a file."""
 
 from __future__ import annotations
 
-import os
 import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from typing import Any
 
 from maskwright.extract.inputs import Id
 from maskwright.extract.inputs.extras import require
 from maskwright.extract.tables.cells import Cell, cell, parse
-from maskwright.extract.tables.columns import Column, Kind, field_columns
+from maskwright.extract.tables.columns import Column, field_columns
 from maskwright.extract.tables.formats import write_csv, write_parquet, write_sqlite, write_xlsx
-from maskwright.failures import Failure
 from maskwright_grammars import json_schema
 
 _WRITERS = {".csv": write_csv, ".xlsx": write_xlsx, ".parquet": write_parquet} | dict.fromkeys(
@@ -24,7 +21,6 @@ _WRITERS = {".csv": write_csv, ".xlsx": write_xlsx, ".parquet": write_parquet} |
 )
 TABLE_SUFFIXES = tuple(_WRITERS)
 _LIBRARIES = {".xlsx": ("xlsxwriter", "xlsx"), ".parquet": ("pyarrow", "parquet")}
-_EXTRA_KINDS: dict[type, Kind] = {int: "integer", float: "float", bool: "boolean"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,25 +30,22 @@ class Record:
     extras: Mapping[str, object] = field(default_factory=dict)  # A dict or a list is written as JSON.
 
 
-def check_table(path: Path) -> None:
-    suffix = path.suffix.lower()
-    if suffix not in _WRITERS:
-        raise Failure("output_failed", f"{path} ends in none of {', '.join(TABLE_SUFFIXES)}.")
-    if suffix in _LIBRARIES:
-        require(*_LIBRARIES[suffix])
+def require_writer(path: Path) -> None:
+    """So that a missing library is found before the job, and not after it."""
+    if library := _LIBRARIES.get(path.suffix.lower()):
+        require(*library)
 
 
 def write_table(
     path: Path, schema: Any, records: Iterable[Record], *, extra_columns: Mapping[str, type] | None = None
-) -> int:
-    """Returns the number of records."""
-    check_table(path)
+) -> None:
+    """`path` must not exist. `records` is read once."""
     exported = json_schema(schema)
     fields = field_columns(exported if isinstance(exported, dict) else {})
-    extras = [Column(name, _EXTRA_KINDS.get(type_, "text")) for name, type_ in (extra_columns or {}).items()]
+    extras = [Column(name, "integer" if type_ is int else "text") for name, type_ in (extra_columns or {}).items()]
     count, id_kind = 0, "integer"
     # The rows wait on disk, because a column's type depends on its widest value.
-    with replacing(path) as draft, TemporaryFile(dir=draft.parent) as spool:
+    with TemporaryFile(dir=path.parent) as spool:
         for record in records:
             data = parse(record.data)
             row = [
@@ -69,22 +62,7 @@ def write_table(
             return (pickle.load(spool) for _ in range(count))
 
         ids = Column("id", "integer" if count and id_kind == "integer" else "text")
-        _WRITERS[path.suffix.lower()](draft, [ids, *_distinct(fields, [ids, *extras]), *extras], rows)
-    return count
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which takes the path's place if the block ends well."""
-    try:
-        with TemporaryDirectory(prefix=".maskwright-", dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            yield draft
-            with draft.open("r+b") as file:
-                os.fsync(file.fileno())
-            draft.replace(path)
-    except OSError as error:
-        raise Failure("output_failed", f"Cannot write {path}: {error.strerror or error}.") from error
+        _WRITERS[path.suffix.lower()](path, [ids, *_distinct(fields, [ids, *extras]), *extras], rows)
 
 
 def _at(value: Any, path: Sequence[str]) -> Any:

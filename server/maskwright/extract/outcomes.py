@@ -31,7 +31,9 @@ class Document:
 
 
 @dataclass(frozen=True, slots=True)
-class Worker:
+class Asking:
+    """How each document is put to the model."""
+
     ask: Ask
     template: Template
     context_length: int
