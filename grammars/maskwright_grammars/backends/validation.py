@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -15,8 +15,11 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from maskwright_grammars.automata.formats import FORMAT_NAMES, known_format
+from maskwright_grammars.automata.patterns import Pattern, read_pattern
 from maskwright_grammars.backends.wording import shortened
 from maskwright_grammars.errors import Refusal
+from maskwright_grammars.limits import budget
+from maskwright_grammars.pointers import pointer_of
 from maskwright_grammars.schema.dialects import LATEST, dialect_of
 from maskwright_grammars.schema.references import pointer_to
 
@@ -25,6 +28,7 @@ Problem = tuple[str, str]  # a JSON pointer into the document, and what is wrong
 MAX_PROBLEMS = 20
 _MAX_DIGITS = 2000  # 1e999999999 would take gigabytes as an exact number.
 _PATTERN_SECONDS = 1.0
+_PATTERN_STEPS = 30_000  # for its automata; past them, a backtracking search decides
 _VALIDATORS = {
     "draft 4": jsonschema.Draft4Validator,
     "draft 6": jsonschema.Draft6Validator,
@@ -53,10 +57,24 @@ def _no_constant(name: str) -> None:
     raise ValueError(f"{name} is not a JSON value")
 
 
-def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[jsonschema.ValidationError]:
-    """The library's own check knows no Unicode classes, and can backtrack for ever."""
-    if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
+def _pattern(validator: Any, pattern: str, value: Any, _: Any) -> Iterator[jsonschema.ValidationError]:
+    """The library's own check is Python's alone, knows no Unicode classes, and can backtrack for ever."""
+    if not isinstance(value, str):
+        return
+    known = _known_pattern(pattern)
+    formats: _Formats = validator.format_checker
+    if not (formats.fits(known, value) if known else regex.search(pattern, value, timeout=_PATTERN_SECONDS)):
         yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+@lru_cache(maxsize=64)
+def _known_pattern(source: str) -> Pattern | None:
+    try:
+        with budget(_PATTERN_STEPS):
+            pattern = read_pattern(source)
+            return Pattern(pattern.sure, pattern.possible)
+    except Refusal:
+        return None
 
 
 @cache
@@ -65,17 +83,20 @@ def _validator(dialect: str) -> Any:
 
 
 class _Formats(jsonschema.FormatChecker):
-    """Our own formats: the library passes most of them unless further packages are installed."""
+    """Our own formats, since the library passes most of them unless further packages are installed; and patterns."""
 
     def __init__(self) -> None:
         super().__init__(())
         self.met_doubt = False  # some value is one that validators disagree about
         self.passes_doubt = False
-        self.checkers = {name: (partial(self._fits, name), ()) for name in FORMAT_NAMES}
+        self.checkers = {name: (partial(self._has_format, name), ()) for name in FORMAT_NAMES}
 
-    def _fits(self, name: str, value: object) -> bool:
+    def _has_format(self, name: str, value: object) -> bool:
         known = known_format(name)
-        if not known or not isinstance(value, str) or known.sure.matches(value):
+        return not known or not isinstance(value, str) or self.fits(known, value)
+
+    def fits(self, known: Pattern, value: str) -> bool:
+        if known.sure.matches(value):
             return True
         is_doubtful = known.possible.matches(value)
         self.met_doubt |= is_doubtful
@@ -125,8 +146,8 @@ def _problems(schema_text: str, text: str | bytes) -> Iterator[Problem]:
     formats = _Formats()
     validator = _validator(dialect)(schema, registry=Registry(), format_checker=formats)
     errors = list(islice(validator.iter_errors(document), MAX_PROBLEMS))
-    if formats.met_doubt and not errors:  # Under `not` and `oneOf`, it is passing a format that does harm.
+    if formats.met_doubt and not errors:  # Under `not` and `oneOf`, it is passing that does harm.
         formats.passes_doubt = True
         errors = list(islice(validator.iter_errors(document), MAX_PROBLEMS))
     for each in errors:
-        yield "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in each.path), each.message
+        yield pointer_of(*each.path), each.message

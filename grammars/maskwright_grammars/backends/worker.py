@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import sys
 from functools import lru_cache
 from importlib import import_module
@@ -16,6 +17,7 @@ def _peer(backend: str, vocabulary: bytes) -> Peer:
 
 
 def _serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and a server drains after it.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a peer prints must stay out of the replies.
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]

@@ -33,6 +33,8 @@ class Adapter:
             serialised: str = self._compile(source).serialize_json()
         except RuntimeError as error:
             raise ValueError(_LOG_PREFIX.sub("", str(error))) from error
+        except UnicodeDecodeError as error:  # Its message quoted the first byte of a character.
+            raise ValueError(_LOG_PREFIX.sub("", error.object.decode(errors="replace"))) from error
         return serialised.encode()
 
     def _compile(self, source: Source) -> Any:
@@ -45,7 +47,7 @@ class Adapter:
             case "choice":
                 return self._compiler.compile_grammar("root ::= " + " | ".join(map(_literal, json.loads(source.text))))
             case "ebnf":
-                return self._compiler.compile_grammar(source.text)
+                return self._compiler.compile_grammar(source.text.removeprefix("\ufeff"))
 
     def load(self, compiled: bytes) -> tuple[Any, int]:
         grammar = xgrammar.CompiledGrammar.deserialize_json(compiled.decode(), self._info)

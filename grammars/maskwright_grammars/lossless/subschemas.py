@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from maskwright_grammars.lossless.context import Schema
+from maskwright_grammars.pointers import pointer_of, unescaped
 
 _NAMED = frozenset({"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"})
 _UNNAMED = frozenset(
@@ -44,7 +45,7 @@ def located(schema: Schema, pointer: str = "") -> Iterator[tuple[str, Schema]]:
     """Every subschema with its JSON pointer, in the order of the text."""
     yield pointer, schema
     for keyword, place, child in children(schema):
-        step = "" if place is None else "/" + str(place).replace("~", "~0").replace("/", "~1")
+        step = "" if place is None else pointer_of(place)
         yield from located(child, f"{pointer}/{keyword}{step}")
 
 
@@ -54,5 +55,5 @@ def target(root: Schema, ref: Any) -> Any:
         case ["#"]:
             return root
         case ["#", "$defs" | "definitions" as keyword, name] if isinstance(root.get(keyword), dict):
-            return root[keyword].get(name.replace("~1", "/").replace("~0", "~"))
+            return root[keyword].get(unescaped(name))
     return None

@@ -4,6 +4,8 @@ import json
 import re
 from dataclasses import dataclass
 
+from maskwright_grammars.pointers import pointer_of
+
 _LEXEME = re.compile(r'"(?:[^"\\]|\\.)*"|[\[\]{}]|[^\s,:\[\]{}"]+')
 
 
@@ -36,10 +38,10 @@ def closed_values(document: str, written: int) -> list[str]:
         if parent and parent.items is not None:
             pointer, parent.items = f"{parent.pointer}/{parent.items}", parent.items + 1
         elif parent and parent.key is None:
-            parent.key = json.loads(text).replace("~", "~0").replace("/", "~1")
+            parent.key = json.loads(text)
             continue
         elif parent:
-            pointer, parent.key = f"{parent.pointer}/{parent.key}", None
+            pointer, parent.key = parent.pointer + pointer_of(parent.key), None
         if text in ("[", "{"):
             stack.append(_Container(pointer, lexeme.start(), 0 if text == "[" else None, len(pointers)))
         elif lexeme.end() + text[-1].isdigit() > written:  # Only what follows a number shows that it has ended.

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
+from maskwright_grammars.pointers import unescaped
+
 MAX_SHOWN_CHOICES = 100  # of an enum; the masks still offer the rest
 MAX_PATTERN_LENGTH = 60  # characters; a longer pattern costs tokens and tells a model little
 MAX_REPEATED_LENGTH = 80  # characters; a longer definition is spelled out only where it is first used
@@ -129,7 +131,7 @@ class _Outliner:
         target: Any = self._root if start == "#" else None
         for step in steps:
             try:
-                target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
+                target = target[int(step) if isinstance(target, list) else unescaped(step)]
             except (LookupError, TypeError, ValueError):
                 return None
         return target

@@ -100,13 +100,19 @@ def test_choices_are_plain_text(backend):
 
 
 def test_ebnf():
-    grammar = compile_ebnf('root ::= "(" root ")" | [0-9]+', BYTES)
+    grammar = compile_ebnf('\ufeffroot ::= "(" root ")" | [0-9]+', BYTES)
     assert admits(grammar, "((12))")
     assert not admits(grammar, "((12)")
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [('start ::= "a"', '"root" is not found'), ("root ::= root", "no text fits"), ("\ud800", "")]
+    ("text", "cause"),
+    [
+        ('start ::= "a"', '"root" is not found'),
+        ("root ::= root", "no text fits"),
+        ("root ::= “a”", "line 1, column 10"),
+        ("\ud800", ""),
+    ],
 )
 def test_bad_ebnf_is_refused(text, cause):
     with pytest.raises(SchemaError, match=f"xgrammar back end.*{cause}"):

@@ -1,4 +1,5 @@
 import datetime
+import json
 import urllib.request
 
 import pytest
@@ -54,3 +55,19 @@ def test_a_remote_reference_is_a_problem_and_is_not_fetched(monkeypatch):
 def test_a_broken_schema_passes_nothing(schema):
     [(_, message)] = validate_document(schema, '"a"')
     assert "cannot be checked" in message
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "fits", "fits_negation"),
+    [
+        (r"^\d$", "1", True, False),
+        (r"^\d$", "a", False, True),
+        (r"^\d$", "١", False, False),
+        ("^a$", "a\n", False, False),
+        (r"^\u{1F600}$", "😀", True, False),
+        (r"^(.)\1$", "aa", True, False),
+    ],
+)
+def test_a_pattern_passes_only_what_every_dialect_does(pattern, text, fits, fits_negation):
+    assert (not validate_document({"pattern": pattern}, json.dumps(text))) == fits
+    assert (not validate_document({"not": {"pattern": pattern}}, json.dumps(text))) == fits_negation
