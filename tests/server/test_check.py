@@ -64,3 +64,21 @@ def test_a_class_is_exported_without_torch(tmp_path):
     command = [sys.executable, "-c", code, "check", f"{tmp_path}/bill.py:Bill", "--export"]
     schema = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert all("pattern" in each for each in schema["properties"]["total"]["anyOf"] if each["type"] == "string")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "status", "words"),
+    [
+        ("s.json", '{"properties": {"a": {}, "a": {}}}', 1, "the key 'a' twice"),
+        ("s.json", '{"type": "json_schema", "json_schema": {"schema": {}}}', 1, "OpenAI's wrapper"),
+        ("s.json", '{"const": "名\u3000前"}', 0, '"名\\u3000前"'),
+        ("s.py:Sample", 'Sample = {"name": "Ada"}', 1, "not a record's JSON Schema"),
+        ("s.py:Plain", "class Plain: pass", 1, "Plain'>\n"),
+        ("s.py:Outer.Inner", "class Outer: Inner = list[int]", 0, "accepted"),
+    ],
+)
+def test_files_as_people_write_them(tmp_path, monkeypatch, name, content, status, words):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (tmp_path / name.partition(":")[0]).write_text(content, encoding="utf-8")
+    result = CliRunner().invoke(app, ["check", f"{tmp_path}/{name}"])
+    assert result.exit_code == status and words in result.output

@@ -20,7 +20,7 @@ _KNOWN = _ANNOTATIONS.union(SHAPES)
 _CONTENT = ("contentEncoding", "contentMediaType", "contentSchema")
 _PYDANTIC_LABELS = frozenset(("binary", "password", "path", "file-path", "directory-path"))  # formats of any text
 _PARTNERS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
-_TYPE_OF = {
+TYPE_OF = {
     keyword: name
     for name, keywords in {
         "string": "minLength maxLength pattern format",
@@ -47,10 +47,10 @@ def is_enforced(place: Place, keyword: str) -> bool:
 def _why_idle(place: Place, keyword: str) -> tuple[str, str] | None:
     value = place.keywords[keyword]
     if keyword == "format" and value not in FORMAT_NAMES | _PYDANTIC_LABELS:
-        return "unknown_format", f"The format {value!r} is unknown.{_guess(value, FORMAT_NAMES)}"
+        return "unknown_format", f"The format {value!r} is unknown.{guess(value, FORMAT_NAMES)}"
     types = ["number" if name == "integer" else name for name in place.types]
-    if types and keyword in _TYPE_OF and _TYPE_OF[keyword] not in types:
-        return "other_type", f"{keyword} applies only to {_TYPE_OF[keyword]}s, which type rules out here."
+    if types and keyword in TYPE_OF and TYPE_OF[keyword] not in types:
+        return "other_type", f"{keyword} applies only to {TYPE_OF[keyword]}s, which type rules out here."
     if keyword in _PARTNERS and _PARTNERS[keyword] not in place.keywords:
         return "lone_keyword", f"{keyword} means nothing without {_PARTNERS[keyword]}."
     if keyword == "additionalItems" and not isinstance(place.keywords.get("items"), list):
@@ -74,11 +74,11 @@ def _why_unread(place: Place, keyword: str) -> tuple[str, str] | None:
         return None  # Pydantic's spelling, which has been translated.
     if keyword == "nullable":
         return "unknown_keyword", 'nullable is a keyword of OpenAPI 3.0 alone. Add "null" to type.'
-    return "unknown_keyword", f"{keyword!r} is not a keyword.{_guess(keyword, _KNOWN)}"
+    return "unknown_keyword", f"{keyword!r} is not a keyword.{guess(keyword, _KNOWN)}"
 
 
 @lru_cache(maxsize=1024)
-def _guess(word: str, known: frozenset[str]) -> str:
+def guess(word: str, known: frozenset[str]) -> str:
     by_lower_case = {name.lower(): name for name in known}
     matches = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.75)
     return f" Did you mean {by_lower_case[matches[0]]!r}?" if matches else ""

@@ -13,7 +13,7 @@ EVERYWHERE = Finding(
     "",
     f'Separators are ", " and ": ", keys and fixed strings have one spelling, and nesting ends at {MAX_DEPTH}.',
 )
-_OF_OTHER_KEYS = ("additionalProperties", "patternProperties", "propertyNames", "unevaluatedProperties")
+OF_OTHER_KEYS = ("additionalProperties", "patternProperties", "propertyNames", "unevaluatedProperties")
 
 
 def narrowings(place: Place) -> Iterator[Finding]:
@@ -24,7 +24,7 @@ def narrowings(place: Place) -> Iterator[Finding]:
         return
     if len(keywords.get("properties", ())) > 1:
         yield place.finding("key_order", "Keys come in the declared order.")
-    if "properties" in keywords and keywords.keys().isdisjoint(_OF_OTHER_KEYS):
+    if "properties" in keywords and keywords.keys().isdisjoint(OF_OTHER_KEYS):
         yield place.finding("closed", "Only declared and required keys come, unless additionalProperties allows more.")
     if keywords.get("uniqueItems"):
         yield place.finding(

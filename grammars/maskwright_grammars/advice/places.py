@@ -10,6 +10,7 @@ from typing import Any
 
 from maskwright_grammars.errors import Refusal
 from maskwright_grammars.lossless.subschemas import children
+from maskwright_grammars.pointers import pointer_of
 from maskwright_grammars.schema.applicators import REFERENCES
 from maskwright_grammars.schema.dialects import SHAPES, Dialect
 from maskwright_grammars.schema.references import Scope
@@ -55,7 +56,7 @@ class Place:
         return found
 
     def finding(self, code: str, message: str, keyword: str | None = None) -> Finding:
-        return Finding(code, self.pointer if keyword is None else _below(self.pointer, keyword), message)
+        return Finding(code, self.pointer if keyword is None else self.pointer + pointer_of(keyword), message)
 
 
 def places(root: dict[str, Any]) -> list[Place]:
@@ -108,8 +109,4 @@ def _pointers(root: dict[str, Any]) -> Iterator[tuple[int, str]]:
         if isinstance(value, dict):
             yield id(value), pointer
         members = list(value.items() if isinstance(value, dict) else enumerate(value))
-        stack += ((child, _below(pointer, key)) for key, child in reversed(members) if isinstance(child, dict | list))
-
-
-def _below(pointer: str, key: object) -> str:
-    return f"{pointer}/{str(key).replace('~', '~0').replace('/', '~1')}"
+        stack += ((child, pointer + pointer_of(key)) for key, child in members[::-1] if isinstance(child, dict | list))

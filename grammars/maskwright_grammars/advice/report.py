@@ -10,6 +10,7 @@ from maskwright_grammars.advice.keywords import idle_keywords, is_enforced
 from maskwright_grammars.advice.narrowings import EVERYWHERE, narrowings
 from maskwright_grammars.advice.places import Finding, Place, places
 from maskwright_grammars.advice.sample import sample_document
+from maskwright_grammars.advice.slips import slips
 from maskwright_grammars.compiler.programs import plan_schema
 from maskwright_grammars.constraints import compile_schema, schema_text
 from maskwright_grammars.errors import SchemaError
@@ -53,7 +54,7 @@ def review(schema_or_type: Any) -> Report:
         _review_place(report, place)
         if is_json:
             report.advice += bare_decimal(place)
-    report.advice.sort(key=lambda finding: finding.code == "late_reasoning")  # Only these have many messages.
+    report.advice.sort(key=lambda finding: finding.code in ("late_reasoning", "undeclared"))  # Each is its own message.
     return report
 
 
@@ -64,7 +65,7 @@ def _review_place(report: Report, place: Place) -> None:
             report.enforced.setdefault(keyword, []).append(place.pointer)
     report.without_effect += idle.values()
     report.narrowed += narrowings(place)
-    report.advice += design_advice(place)
+    report.advice += [*slips(place), *design_advice(place)]
 
 
 @cache

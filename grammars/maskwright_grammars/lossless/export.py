@@ -95,7 +95,8 @@ def _export(annotation: Any, now: datetime) -> _Export:
     except Refusal as refusal:
         raise SchemaError(str(refusal)) from None
     except Exception as error:  # A type's hooks are the user's code, and may raise anything.
-        cause = str(error).partition("\n")[0] or type(error).__name__
+        # Pydantic goes on to advise arbitrary_types_allowed, which gives no schema either.
+        cause = str(error).partition("\n")[0].partition(". Set `arbitrary_types")[0] or type(error).__name__
         raise SchemaError(f"not a JSON Schema, or a type that has one: {cause}") from error
     notes = [(pointer, what) for pointer, node in list(located(schema)) for what in node.pop(UNENFORCED, ())]
     return _Export(to_json(schema), tuple(dict.fromkeys(notes)), now if generator.reads_clock else None)

@@ -34,6 +34,8 @@ def check(
     from maskwright_grammars.advice import review
 
     with reporting_failures(), redirect_stdout(sys.stderr):  # A Python file may print.
+        if export and as_json:
+            raise Failure("invalid_option", "Give --json or --export, not both.")
         try:
             loaded = load_schema(schema).schema
         except Failure as failure:
@@ -89,7 +91,7 @@ def _some(pointers: list[str]) -> str:
 def _sample(text: str | None) -> list[str]:
     if text is None:
         return ["  None: no document is short enough to show."]
-    lines = json.dumps(json.loads(text), indent=2, ensure_ascii=not text.isprintable()).split("\n")
+    lines = json.dumps(json.loads(text), indent=2, ensure_ascii=False).split("\n")
     return [f"  {_short_line(line)}" for line in lines[:_SAMPLE_LINES]] + _more(len(lines) - _SAMPLE_LINES, "lines")
 
 

@@ -3,9 +3,12 @@
 import json
 import sys
 import traceback
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -31,7 +34,11 @@ def load_schema(reference: str) -> SchemaFile:
         content = path.read_bytes()
     except OSError as error:
         raise _invalid(f"Cannot read {path}: {error.strerror}.") from error
-    return SchemaFile(path, _from_python(path, name) if path.suffix.lower() == ".py" else _from_json(path, content))
+    is_python = path.suffix.lower() == ".py"
+    schema = _from_python(path, name) if is_python else _from_json(path, content)
+    if isinstance(schema, dict) or not is_python:
+        _require_shape(reference, schema)
+    return SchemaFile(path, schema)
 
 
 def load_contracts(path: Path) -> dict[str, Any]:
@@ -50,20 +57,30 @@ def load_contracts(path: Path) -> dict[str, Any]:
 
 
 def _from_json(path: Path, content: bytes) -> object:
+    def members(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+            raise _invalid(f"{path} has the key {repeated[0]!r} twice in one object, and only the last would count.")
+        return dict(pairs)
+
     try:
-        schema = json.loads(content)
+        return json.loads(content, object_pairs_hook=members)
     except (ValueError, RecursionError) as error:
         raise _invalid(f"{path} is not valid JSON: {error}.") from error
-    # A sample record, or OpenAI's {"name", "schema"} wrapper, would be a valid schema that allows anything.
+
+
+def _require_shape(reference: str, schema: object) -> None:
+    """A sample record, or OpenAI's {"name", "schema"} wrapper, would be a valid schema that allows anything."""
     if not isinstance(schema, dict) or schema.keys().isdisjoint(_SHAPING_KEYWORDS):
-        raise _invalid(f"{path} is not a record's JSON Schema: its root has none of {', '.join(_SHAPING_KEYWORDS)}.")
-    return schema
+        keywords = ", ".join(_SHAPING_KEYWORDS)
+        raise _invalid(f"{reference} is not a record's JSON Schema: its root has none of {keywords}.")
+    if schema.get("type") in ("json_schema", "function"):
+        raise _invalid(f"{reference} is OpenAI's wrapper. Give only what is under its `schema` or `parameters`.")
 
 
 def _from_python(path: Path, name: str) -> object:
     module = _run(path)
-    if name in vars(module):
-        return vars(module)[name]
+    with suppress(AttributeError):
+        return attrgetter(name)(module)
     classes = [
         key for key, value in vars(module).items() if isinstance(value, type) and value.__module__ == module.__name__
     ]

@@ -172,3 +172,25 @@ def test_a_type_and_its_stock_schema():
     assert not pointers(review(json_schema(Bill)).advice, "bare_decimal")
     stock = record(total={"anyOf": [{"type": "number"}, TEXT]})
     assert pointers(review(stock).advice, "bare_decimal") == ["/properties/total"]
+
+
+@pytest.mark.parametrize(
+    ("member", "found"),
+    [
+        ({"type": "integer", "minimum": 5, "maximum": 2}, {"no_value": ""}),
+        ({**TEXT, "pattern": "^ab$", "minLength": 3}, {"no_value": ""}),
+        ({**TEXT, "enum": [1, 2]}, {"no_value": ""}),
+        ({**TEXT, "enum": ["a", None]}, {"choice_of_other_type": "/enum"}),
+        ({"type": "integer", "enum": [1, True]}, {"choice_of_other_type": "/enum"}),
+        ({"type": ["integer", "null"], "enum": [1, 2.0, None]}, {}),
+        ({"format": "date"}, {"no_type": ""}),
+        ({"format": "date", "anyOf": [TEXT, {"type": "null"}]}, {}),
+        (record(name=TEXT) | {"required": ["nmae"]}, {"undeclared": ""}),
+        (record(name=TEXT) | {"required": ["id"], "allOf": [record(id=TEXT)]}, {}),
+        (record(name=TEXT) | {"required": ["id"], "additionalProperties": TEXT}, {}),
+    ],
+)
+def test_slips(member, found):
+    advice = review(record(a=member)).advice
+    slips = [each for each in advice if each.code not in ("no_description", "no_way_to_be_absent")]
+    assert {each.code: each.pointer.removeprefix("/properties/a") for each in slips} == found
