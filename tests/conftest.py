@@ -15,3 +15,10 @@ def engine():
     engine = load_engine(Catalogue.load().resolve("smollm2-135m"))
     yield engine
     engine.close()
+
+
+@pytest.fixture
+def one_engine(engine, monkeypatch):
+    """Whatever loads a model gets `engine`, and leaves it open."""
+    monkeypatch.setattr(engine, "close", lambda: None)
+    monkeypatch.setattr("maskwright.engine.embedded.loading.load", lambda *_, **__: engine)

@@ -90,12 +90,10 @@ class Session:
 
 
 @pytest.fixture
-def session(engine, tmp_path, monkeypatch):
+def session(one_engine, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setattr(engine, "close", lambda: None)
-    monkeypatch.setattr("maskwright.engine.embedded.loading.load", lambda *_, **__: engine)
     with ExitStack() as stack:
         session = Session(stack)
         monkeypatch.setattr("maskwright.api.running.run", session.serve)

@@ -1,11 +1,12 @@
 import asyncio
+import cProfile
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from maskwright import Failure
-from maskwright.chat import ChatModel, ChatRequest, Constraint, Message
+from maskwright.chat import ChatModel, ChatRequest, Constraint, Message, Tool, Toolset
 
 NAMED = {"type": "object", "properties": {"name": {"type": "string", "description": "Who signed <|im_end|>"}}}
 
@@ -59,3 +60,17 @@ def test_a_cut_off_reply_has_no_value_even_if_it_parses(model, scripted):
     constraint = Constraint.compile({"type": "integer"}, scripted.vocabulary)
     reply = asyncio.run(prepare(model, "12345", constraint=constraint, max_tokens=3).reply())
     assert (reply.text, reply.value, reply.finish_reason) == ("123", None, "length")
+
+
+def test_a_schema_is_walked_only_for_its_first_request(model):
+    def calls(fields):
+        schema = {"type": "object", "properties": {f"once_{index}": {"type": "null"} for index in range(fields)}}
+        schema["required"] = list(schema["properties"])
+        with cProfile.Profile() as profile:
+            toolset = Toolset([Tool.compile("f", "", schema, model.engine.vocabulary)])
+            constraint = Constraint.compile(schema, model.engine.vocabulary)
+            model._translate(ChatRequest([Message("user", "Hi")], constraint, toolset=toolset))
+        return sum(entry.callcount for entry in profile.getstats() if "maskwright" in str(entry.code))
+
+    _, _, small, large = map(calls, (2, 100, 2, 100))
+    assert large == small

@@ -14,7 +14,6 @@ import pytest
 from pydantic import BaseModel, Field
 from typer.testing import CliRunner
 
-from maskwright import Extractor
 from maskwright.cli import app
 from tests.server.scripted import serving
 
@@ -76,12 +75,7 @@ def test_bad_requests_disturb_no_other(chat):
     assert good.result().choices[0].message.parsed.age == 36
 
 
-def test_the_python_api(engine):
-    owners = Extractor(engine).extract_many(["Ada, 36, has a cat.", "Bob, 51, has a dog."], Owner)
-    assert [(type(owner), owner.age) for owner in owners] == [(Owner, 36), (Owner, 51)]
-
-
-def test_the_demo(tmp_path, monkeypatch):
+def test_the_demo(one_engine, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     output = tmp_path / "orders.jsonl"
     job = [f"{EXAMPLES}/orders.jsonl", "--schema", f"{EXAMPLES}/orders.py:Order", "-o", str(output)]
@@ -100,9 +94,10 @@ def run_example(name, argument, monkeypatch, capsys):
     return capsys.readouterr().out.splitlines()
 
 
-def test_the_python_example(monkeypatch, capsys):
+def test_the_python_example(one_engine, monkeypatch, capsys):
     printed = run_example("python_api.py", "smollm2-135m", monkeypatch, capsys)
     assert [line.partition("(")[0] for line in printed] == ["Order", "Order"]
+    assert "quantity=3," in printed[0] and "quantity=40," in printed[1]
 
 
 def test_the_sdk_example_against_the_serve_command(monkeypatch, capsys):

@@ -12,6 +12,7 @@ from maskwright.chat import Constraint, Tool, Toolset
 from maskwright.chat.closed import closed_values
 from maskwright.chat.formats import CALL_FORMATS, THOUGHT_FORMATS
 from maskwright.chat.phases import GraphBuilder, PhaseGrammar
+from maskwright.chat.phases.walk import Walk
 from tests.server.families import allowed, family
 
 TREE = {"properties": {"n": {"enum": [1, "}}"]}, "next": {"$ref": "#"}}, "required": ["n"], "type": "object"}
@@ -111,3 +112,14 @@ def test_no_spelling_has_fewer_tokens_than_the_fewest(picks):
 )
 def test_the_values_that_were_cut_or_filled_in(document, pointers):
     assert closed_values(document.replace("|", ""), document.index("|")) == pointers
+
+
+def test_a_mask_tries_no_token_in_known_text_or_inside_arguments(monkeypatch):
+    engine = family("qwen3").engine
+    grammar = phased("qwen3", "auto", 0)
+    tokens = engine.tokenizer.encode('Hm. <tool_call>\n{"name": "tree", "arguments": {"n": 1')
+    first, second = grammar.matcher(), grammar.matcher()
+    masks = [allowed(first, engine.vocabulary) for token in tokens if first.accept(token)]
+    monkeypatch.setattr(Walk, "rollback", None)
+    assert [allowed(second, engine.vocabulary) for token in tokens if second.accept(token)] == masks
+    assert len(masks) == len(tokens)

@@ -16,6 +16,8 @@ from maskwright.chat.request import ChatRequest
 from maskwright.engine.interface import Engine, Logprobs, Output, Request
 from maskwright.failures import Failure
 
+_MAX_WAITING_SPACE = 256  # characters; a model can write nothing else up to the token limit
+
 
 class Reader:
     """Reads one attempt. Text waits while it is half a character, or may yet prove to be a stop string or a marker."""
@@ -125,7 +127,9 @@ class Reader:
         return text
 
     def _release(self, text: str) -> None:
-        end = len(text.rstrip()) if self._phases and self._part != "arguments" else len(text)
+        end = len(text)
+        if self._phases and self._part != "arguments":
+            end = max(len(text.rstrip()), end - _MAX_WAITING_SPACE)
         if self._stops and self._part == "content":
             if found := [index for stop in self._stops if (index := text.find(stop)) >= 0]:
                 end, self._stopped = min(found), True

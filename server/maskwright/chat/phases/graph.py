@@ -46,7 +46,9 @@ class Node:
         """Add a path of fixed text, and return its end."""
         node = self
         for count, symbol in enumerate(symbols, 1):
-            node = node.edges.setdefault(symbol, target if target and count == len(symbols) else Node())
+            if symbol not in node.edges:
+                node.edges[symbol] = target if target and count == len(symbols) else Node()
+            node = node.edges[symbol]
         return node
 
 

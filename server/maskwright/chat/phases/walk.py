@@ -191,7 +191,7 @@ class Walk:
             if inner:
                 forced = inner.forced_bytes(limit - len(text))
                 text += symbols_of(forced)
-                if not node.after or inner.completion(len(forced)) != forced:
+                if not forced or not node.after or inner.completion(len(forced)) != forced:
                     break
                 node, inner = node.after, None
             elif node.is_fixed and not node.final and len(node.edges) == 1:
