@@ -116,7 +116,8 @@ def test_only_the_canonical_token_is_allowed_where_text_is_forced(engine, spelle
     )
     choices, pending = [], ()
     for token in engine.tokenizer.encode('{"größe 身高": "tall'):
-        pending = speller.fill_mask(matcher, row, pending)
+        speller.fill_masks([matcher], row[None], [[]], [runs := [pending]])
+        pending = runs[1]
         allowed = np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little"))
         assert token in allowed
         choices.append(len(allowed))

@@ -50,7 +50,7 @@ def reachable(speller, vocabulary, grammar):
         if (text, pending) in seen:
             return
         seen.add((text, pending))
-        pending = speller.fill_mask(matcher, row := np.empty(vocabulary.words, np.int32), pending)
+        speller.fill_masks([matcher], row := np.empty((1, vocabulary.words), np.int32), [[]], [runs := [pending]])
         allowed = np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little")).tolist()
         assert allowed, text
         for token in allowed:
@@ -58,7 +58,7 @@ def reachable(speller, vocabulary, grammar):
                 documents.add(text.decode())
             else:
                 assert matcher.accept(token)
-                visit(text + vocabulary.tokens[token], pending)
+                visit(text + vocabulary.tokens[token], runs[1])
                 matcher.rollback(1)
 
     visit(b"", ())

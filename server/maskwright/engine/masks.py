@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,27 +22,31 @@ def fill_masks(
 
     Every matcher is left where it stood, and `pending` gains the forced tokens that follow each row.
     """
+    runs: list[list[Turn]] = []  # Of constrained turns whose rows adjoin.
     for turn in turns:
-        rows = masks[turn.rows.start : turn.rows.stop]
-        with alone(turn.sequence):
-            if (matcher := turn.sequence.matcher) is None:
-                rows[:] = unconstrained
-            elif len(rows):
-                _fill_rows(turn, matcher, rows, speller)
+        if turn.sequence.request.grammar is None:
+            masks[turn.rows.start : turn.rows.stop] = unconstrained
+        elif turn.rows and runs and runs[-1][-1].rows.stop == turn.rows.start:
+            runs[-1].append(turn)
+        elif turn.rows:
+            runs.append([turn])
+    for run in runs:
+        try:
+            _fill_run(run, masks, speller)
+        except Exception:  # Only the turn that is at fault must fail.
+            for turn in run:
+                with alone(turn.sequence):
+                    _fill_run([turn], masks, speller)
 
 
-def _fill_rows(turn: Turn, matcher: Matcher, rows: NDArray[np.int32], speller: Speller) -> None:
-    pending, closing = turn.sequence.pending, turn.sequence.closing
-    del pending[1:]
-    for row, guess in zip(rows, [*turn.guesses, None], strict=True):
-        if closing is None:
-            pending.append(speller.fill_mask(matcher, row, pending[-1]))
-        else:
-            matcher.fill_mask(row)
-        if guess is not None:
-            matcher.accept(guess)
-    if turn.guesses:
-        matcher.rollback(len(turn.guesses))
+def _fill_run(run: list[Turn], masks: NDArray[np.int32], speller: Speller) -> None:
+    sequences = [turn.sequence for turn in run]
+    speller.fill_masks(
+        [cast("Matcher", sequence.matcher) for sequence in sequences],
+        masks[run[0].rows.start : run[-1].rows.stop],
+        [turn.guesses for turn in run],
+        [sequence.pending if sequence.closing is None else None for sequence in sequences],
+    )
 
 
 def mask_of(tokens: list[int], words: int) -> NDArray[np.int32]:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from maskwright_grammars import fill_masks
+
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
     from maskwright_grammars import Matcher, Vocabulary
+
+# The forced tokens known to come next: where a matcher stands, and then after each row. So a run is spelt only once.
+Pending = list[tuple[int, ...]]
 
 _REMEMBERED_TEXTS = 4096
 _FORCED_BYTES = 128  # Looked at in one go.
@@ -31,22 +37,33 @@ class Speller:
 
     def forced(self, matcher: Matcher) -> tuple[int, ...]:
         """The tokens of the text that must come next, less the last, which could merge with what follows."""
-        text = matcher.forced_bytes(_FORCED_BYTES)
-        return self.canonical(text)[:-1] if len(text) > 1 else ()
+        return self._settled(matcher.forced_bytes(_FORCED_BYTES))
 
-    def fill_mask(self, matcher: Matcher, row: NDArray[np.int32], pending: tuple[int, ...]) -> tuple[int, ...]:
-        """The matcher's mask, but where the text is forced, only the token that the tokenizer would choose.
+    def fill_masks(
+        self,
+        matchers: Sequence[Matcher],
+        rows: NDArray[np.int32],
+        guesses: Sequence[Sequence[int]],
+        pendings: Sequence[Pending | None],
+    ) -> None:
+        """The grammars' `fill_masks`, but where the text is forced, only the token that the tokenizer would choose.
 
-        Left to itself, a model that did not expect a key spells it out in pieces. Returns the forced tokens after
-        this one: give them as `pending` at the next position, and each run is worked out only once.
+        Left to itself, a model that did not expect a key spells it out in pieces. A matcher's `Pending` gains an
+        entry for each of its rows; one that has None keeps its whole masks.
         """
-        matcher.fill_mask(row)
-        tokens = pending or self.forced(matcher)
-        if not tokens or not (bit := row[tokens[0] >> 5] & _BITS[tokens[0] & 31]):
-            return ()
-        row.fill(0)
-        row[tokens[0] >> 5] = bit
-        return tokens[1:]
+        texts = fill_masks(matchers, rows, guesses, forced_bytes=_FORCED_BYTES)
+        narrowed, chosen, end = [], [], 0
+        for path, pending in zip(guesses, pendings, strict=True):
+            start, end = end, end + 1 + len(path)
+            if pending is not None:
+                del pending[1:]
+                for row in range(start, end):
+                    if tokens := pending[-1] or self._settled(texts[row]):
+                        narrowed.append(row)
+                        chosen.append(tokens[0])
+                    pending.append(tokens[1:])
+        if narrowed:
+            _narrow(rows, np.array(narrowed), np.array(chosen))
 
     def greedy(self, text: bytes) -> list[int] | None:
         """The longest token that fits, again and again. None if the vocabulary lacks one of the bytes."""
@@ -66,3 +83,13 @@ class Speller:
         if not text.startswith(whole.encode()) or any(token >= self._vocabulary.size for token in tokens):
             return ()
         return tokens if self._vocabulary.decode(tokens) == whole.encode() else ()
+
+    def _settled(self, text: bytes) -> tuple[int, ...]:
+        return self.canonical(text)[:-1] if len(text) > 1 else ()
+
+
+def _narrow(masks: NDArray[np.int32], rows: NDArray[np.int64], tokens: NDArray[np.int64]) -> None:
+    """Leave each row its token alone, if it allows it: after a wrong guess it may not."""
+    bits = masks[rows, tokens >> 5] & _BITS[tokens & 31]
+    masks[rows[bits != 0]] = 0
+    masks[rows, tokens >> 5] |= bits
