@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from maskwright.engine.embedded import attention, check, tuning
+from maskwright.engine.embedded import attention, check, linear, tuning
 from maskwright.engine.embedded.batch import Batch
 from maskwright.engine.embedded.packed import PackedRunner
 from maskwright.engine.embedded.pages import PageAllocator, PageTable
@@ -44,6 +44,9 @@ def choose_runner(model):
 def test_any_schedule_gives_the_logits_of_the_plain_forward_pass(kind, caplog):
     model, rng = tiny_model(kind, **(PACKED | STOCK)[kind]), random.Random(kind)
     texts = [rng.choices(range(WIDTH), k=length) for length in (3, 17, 70, 140)]
+    for weights in model.parameters():
+        if weights.ndim == 1:  # Norms start as ones and biases as zeros, which would hide a mix-up.
+            weights.data += torch.randn_like(weights) / 4
     with torch.inference_mode():
         expected = [model(input_ids=torch.tensor([text]), use_cache=False).logits[0] for text in texts]
     runner = choose_runner(model)
@@ -135,7 +138,7 @@ def test_chunks_that_share_a_prefix_read_it_once(dtype, atol):
 
 @pytest.mark.parametrize("kind", ["llama", "phi"])
 def test_masks_change_no_logit_that_they_allow(monkeypatch, kind):
-    monkeypatch.setattr(tuning, "_SPARSE_TOKENS", 20)
+    monkeypatch.setattr(linear, "_SPARSE_TOKENS", 20)
     runner, chunks = choose_runner(tiny_model(kind, head_dim=8)), [Chunk(PageTable([0]), 0, list(range(9)), 5)]
     expected = runner.forward(chunks)
     for shares in ([0.02, 0.9, 0, 0.03, 0.5], [0.02] * 5, [0.9] * 5):

@@ -40,7 +40,7 @@ def choose_runner(model: PreTrainedModel, probe: Probe, context_length: int) -> 
         probe.check_stock(stock)
         return stock
     try:
-        with tuned(model):
+        with tuned(model, packed.windows):
             probe.check_packed(packed)
     except Exception as error:
         logger.warning("This model keeps its own linear layers and norms, which are slower: %s", error)

@@ -1,27 +1,20 @@
 """A stock transformers model on a packed batch, with its attention swapped for ours and our paged KV pool."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from transformers import AttentionInterface, PreTrainedModel
 
 from maskwright.engine.embedded.attention import TorchPass
 from maskwright.engine.embedded.batch import Batch
+from maskwright.engine.embedded.linear import SparseHead
 from maskwright.engine.embedded.pages import PAGE_SIZE
 from maskwright.engine.embedded.pool import Layers
-from maskwright.engine.embedded.runner import Chunk, Masks
-from maskwright.engine.embedded.tuning import SparseHead
+from maskwright.engine.embedded.runner import Chunk, Masks, Pass
 
 _IMPLEMENTATION = "maskwright_paged"
 _UNSUPPORTED_OPTIONS = ("softcap", "s_aux", "position_bias")
-
-
-class Pass(Protocol):
-    def attend(
-        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float | None, window: int | None
-    ) -> torch.Tensor:
-        """For the next layer. Every tensor is [tokens, heads, head size]."""
 
 
 def _attention(

@@ -39,6 +39,13 @@ class Limits(NamedTuple):
     pages: int
 
 
+class Pass(Protocol):
+    def attend(
+        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float | None, window: int | None
+    ) -> torch.Tensor:
+        """For the next layer. Every tensor is [tokens, heads, head size]."""
+
+
 class Runner(Protocol):
     @property
     def rolls_back(self) -> bool:
