@@ -19,6 +19,7 @@ from ray.util.queue import Queue
 from maskwright.extract.cluster.placement import Placement
 from maskwright.extract.host import Host
 from maskwright.extract.job import Outcome
+from maskwright.extract.local import LocalModel
 from maskwright.failures import Failure
 
 # A batch is a quarter of what an engine decodes at once. So it has rows to spare while batches wait for their last.
@@ -88,7 +89,7 @@ class Stream:
         self._receiver.join()
 
 
-class _Source(Datasource):
+class _Source(Datasource):  # type: ignore[misc]
     def __init__(self, batches: Queue) -> None:
         super().__init__()
         self._batches = batches
@@ -126,7 +127,7 @@ class _Engine:
         if self._failure:
             return _block(pickle.dumps(self._failure))
         outcomes = list(self._host.pipeline.map(self._work, rows))
-        if not self._host.model.engine.healthy:
+        if isinstance(model := self._host.model, LocalModel) and not model.engine.healthy:
             os._exit(1)  # For Ray to start another. This one would fail every row that it was sent.
         return _block(pickle.dumps((key, outcomes)))
 
