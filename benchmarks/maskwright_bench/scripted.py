@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 import numpy as np
-from transformers import AutoTokenizer
 
 from maskwright.engine import ModelSpec, Output, Request, Stats
+from maskwright.engine.sources import explaining, read_tokenizer
 from maskwright_bench.errors import BenchmarkError
 from maskwright_grammars import Vocabulary
 
@@ -20,12 +20,8 @@ class ScriptedEngine:
     healthy = True
 
     def __init__(self, spec: ModelSpec, reply: str = "", *, masks: bool = False) -> None:
-        try:
-            self.tokenizer = AutoTokenizer.from_pretrained(
-                spec.source, revision=spec.revision, trust_remote_code=spec.trust_remote_code
-            )
-        except (OSError, ValueError) as error:
-            raise BenchmarkError(f"cannot load the tokenizer of {spec.name}: {error}") from error
+        with explaining(spec):
+            self.tokenizer = read_tokenizer(spec)
         self.vocabulary = Vocabulary.from_tokenizer(self.tokenizer)
         self._row = np.empty(-(-self.vocabulary.size // 32), np.int32) if masks else None
         self.say(reply)

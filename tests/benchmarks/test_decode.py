@@ -15,7 +15,7 @@ from maskwright.engine import ModelSpec, load_engine
 from maskwright_bench import cli
 from maskwright_bench.decode import workloads
 from maskwright_bench.decode.jobs import make_jobs
-from maskwright_bench.decode.ours import Embedded, count_drafts
+from maskwright_bench.decode.ours import count_drafts, embedded
 from maskwright_bench.decode.run import Plan, run
 from maskwright_bench.decode.subject import Subject
 from maskwright_bench.http import client
@@ -43,7 +43,7 @@ def test_gold_outputs_take_five_tokens_a_step_or_more(engine):
 @needs_venues
 def test_random_weights_write_the_gold_and_the_drafter_does_not_see_it(tmp_path):
     pytest.importorskip("llama_models", reason="the Llama 3 tokenizer is not installed")
-    ours = Embedded(Subject.of_shape("llama-tiny", torch.device("cpu"), tmp_path), 2, drafts=True, constrained=True)
+    ours = embedded(Subject.of_shape("llama-tiny", torch.device("cpu"), tmp_path), 2, drafts=True, constrained=True)
     workload = workloads.venues(VENUES, 3)
     jobs = make_jobs(ours.engine, workload)
     trial = ours.run(workload, jobs, 2)

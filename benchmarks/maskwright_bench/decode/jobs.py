@@ -62,8 +62,7 @@ def make_jobs(engine: Engine, workload: Workload) -> list[Job]:
         return Job(list(turn.request.prompt), [*tokens, engine.vocabulary.eos_ids[0]])
 
     async def in_turn() -> list[Job]:
-        golds = dict(zip(workload.texts, workload.golds, strict=True))  # A text that recurs has one gold to replay.
-        return [await job(text, golds[text]) for text in workload.texts]
+        return [await job(*document) for document in zip(workload.texts, workload.golds, strict=True)]
 
     return asyncio.run(in_turn())
 

@@ -8,41 +8,52 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from maskwright.engine import Engine, ModelSpec, Request, Stats, load_engine
+from maskwright.engine import Engine, Request, Stats
 from maskwright.engine.drafts import MAX_GUESSES, Drafter
 from maskwright.engine.embedded.decoder import Decoder
 from maskwright.engine.embedded.loading import make_decoder
 from maskwright.engine.embedded.runtime import EmbeddedEngine
 from maskwright.engine.embedded.scheduler import Work
+from maskwright.engine.sequence import Sequence as Decoding
 from maskwright.engine.spelling import Speller
 from maskwright_bench.decode.jobs import Contender, Job, Trial, send_requests
 from maskwright_bench.decode.subject import CONTEXT_LENGTH, Subject
 from maskwright_bench.decode.workloads import Workload
 from maskwright_grammars import compile_schema
 
+Golds = dict[int, list[int]]  # By the identity of the request's prompt.
+
+
+def next_gold(golds: Golds, sequence: Decoding, size: int) -> list[int]:
+    done = len(sequence.tokens) - sequence.prompt_length
+    return golds.get(id(sequence.request.prompt), [])[done : done + size]
+
 
 class ReplayingDecoder(Decoder):
     """Does all the work of a step, then swaps the sampled tokens for the gold's. The drafter has no way to the gold."""
 
-    golds: dict[int, list[int]]  # By the identity of the request's prompt.
+    golds: Golds
 
     def sample(self, plan: list[Work], logits: torch.Tensor, masks: NDArray[np.int32]) -> list[int]:
         tokens = super().sample(plan, logits, masks)
         for work in plan if self.golds else ():
-            if gold := self.golds.get(id(work.sequence.request.prompt)):
-                rest = gold[len(work.sequence.tokens) - work.sequence.prompt_length :][: len(work.rows)]
-                tokens[work.rows.start : work.rows.start + len(rest)] = rest
+            gold = next_gold(self.golds, work.sequence, len(work.rows))
+            tokens[work.rows.start : work.rows.start + len(gold)] = gold
         return tokens
 
 
 class Ours(Contender):
-    def __init__(self, engine: Engine, settings: str, *, constrained: bool = True) -> None:
-        self.engine, self.settings, self._constrained = engine, settings, constrained
+    def __init__(self, engine: Engine, settings: str, golds: Golds, replays: bool, *, constrained: bool = True) -> None:
+        self.engine, self.settings = engine, settings
+        self._golds, self._replays, self._constrained = golds, replays, constrained
         self._trials = count()
 
     def run(self, workload: Workload, jobs: Sequence[Job], concurrency: int) -> Trial:
         grammar = compile_schema(workload.schema, self.engine.vocabulary, closed=True) if self._constrained else None
         tenant = f"trial {next(self._trials)}"
+        self._golds.clear()
+        if self._replays or workload.depth:
+            self._golds.update({id(job.prompt): job.gold for job in jobs})
         requests = [Request(job.prompt, workload.max_tokens, grammar, tenant=tenant) for job in jobs]
         return send_requests(self.engine, requests, concurrency)
 
@@ -50,27 +61,14 @@ class Ours(Contender):
         self.engine.close()
 
 
-class Embedded(Ours):
-    def __init__(self, subject: Subject, max_concurrency: int, *, drafts: bool, constrained: bool) -> None:
-        model, tokenizer = subject.load()
-        context = min(CONTEXT_LENGTH, getattr(model.config, "max_position_embeddings", CONTEXT_LENGTH))
-        decoder, context = make_decoder(model, tokenizer, max_concurrency, context, drafts, ReplayingDecoder)
-        self._golds = decoder.golds = {}
-        self._replays = subject.replays
-        settings = f"the embedded runtime, with {type(decoder.runner).__name__}"
-        super().__init__(EmbeddedEngine(decoder, tokenizer, context), settings, constrained=constrained)
-
-    def run(self, workload: Workload, jobs: Sequence[Job], concurrency: int) -> Trial:
-        self._golds.clear()
-        if self._replays or workload.depth:
-            self._golds.update({id(job.prompt): job.gold for job in jobs})
-        return super().run(workload, jobs, concurrency)
-
-
-def on_vllm(subject: Subject, max_concurrency: int) -> Ours:
-    changes = {"runtime": "vllm", "context_length": CONTEXT_LENGTH, "vllm_arguments": subject.vllm_arguments}
-    spec = ModelSpec.model_validate(subject.spec.model_dump() | changes)
-    return Ours(load_engine(spec, max_concurrency=max_concurrency), f"our vLLM runtime, with {subject.vllm_arguments}")
+def embedded(subject: Subject, max_concurrency: int, *, drafts: bool, constrained: bool) -> Ours:
+    model, tokenizer = subject.load()
+    context = min(CONTEXT_LENGTH, getattr(model.config, "max_position_embeddings", CONTEXT_LENGTH))
+    decoder, context = make_decoder(model, tokenizer, max_concurrency, context, drafts, ReplayingDecoder)
+    decoder.golds = {}
+    engine = EmbeddedEngine(decoder, tokenizer, context)
+    settings = f"the embedded runtime, with {type(decoder.runner).__name__}"
+    return Ours(engine, settings, decoder.golds, subject.replays, constrained=constrained)
 
 
 def count_drafts(engine: Engine, workload: Workload, jobs: Sequence[Job], floor: float) -> Stats:

@@ -66,6 +66,7 @@ class Vllm(Contender):
         chosen = {
             "structured_outputs_config": {"backend": "xgrammar", "disable_any_whitespace": True},
             **({"speculative_config": dict(NGRAM)} if ngram else {}),
+            **({"logits_processors": ["maskwright_bench.decode.vllm_replay:Replay"]} if subject.replays else {}),
             **subject.vllm_arguments,
         }
         self.settings = f"stock, with {chosen}"
@@ -94,6 +95,7 @@ class Vllm(Contender):
                 structured_outputs=StructuredOutputsParams(json=workload.schema),
                 output_kind=RequestOutputKind.DELTA,
                 detokenize=False,
+                extra_args={"gold": job.gold, "start": len(job.prompt) - 1},
             )
             prompt = {"prompt_token_ids": job.prompt, "cache_salt": salt}
             async for output in self._engine.generate(prompt, sampling, str(next(self._ids))):

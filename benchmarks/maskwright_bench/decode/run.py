@@ -1,6 +1,5 @@
 """Each engine in a process of its own, on each workload."""
 
-import json
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,13 +7,12 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 
 from maskwright_bench.decode.jobs import Contender, Job, Trial, make_jobs
-from maskwright_bench.decode.ours import Embedded, count_drafts, on_vllm
+from maskwright_bench.decode.ours import count_drafts, embedded
 from maskwright_bench.decode.peers import Outlines, Server, Vllm
 from maskwright_bench.decode.results import EMBEDDED, Measured, Row, make_row, report
-from maskwright_bench.decode.subject import JOBS_FILE, Subject
+from maskwright_bench.decode.subject import Subject
 from maskwright_bench.decode.workloads import Workload
 from maskwright_bench.errors import BenchmarkError
 from maskwright_bench.http.client import Endpoint
@@ -24,12 +22,19 @@ from maskwright_bench.scripted import ScriptedEngine
 
 Start = Callable[[Subject, int], Contender]  # Given the most requests in flight.
 
+
+def _on_vllm(subject: Subject, max_concurrency: int) -> Contender:
+    from maskwright_bench.decode.vllm_loop import start  # It imports vLLM.
+
+    return start(subject, max_concurrency)
+
+
 ENGINES: dict[str, Start] = {
-    "maskwright": partial(Embedded, drafts=True, constrained=True),
-    "no-drafts": partial(Embedded, drafts=False, constrained=True),
-    "unconstrained": partial(Embedded, drafts=True, constrained=False),
-    "unconstrained-no-drafts": partial(Embedded, drafts=False, constrained=False),
-    "maskwright-vllm": on_vllm,
+    "maskwright": partial(embedded, drafts=True, constrained=True),
+    "no-drafts": partial(embedded, drafts=False, constrained=True),
+    "unconstrained": partial(embedded, drafts=True, constrained=False),
+    "unconstrained-no-drafts": partial(embedded, drafts=False, constrained=False),
+    "maskwright-vllm": _on_vllm,
     "outlines": Outlines,
     "vllm": Vllm,
     "vllm-ngram": partial(Vllm, ngram=True),
@@ -65,9 +70,6 @@ def run(subject: Subject, plan: Plan) -> Report:
     jobs = [make_jobs(prompter, workload) for workload in plan.workloads]
     flat = [(workload, of) for workload, of in zip(plan.workloads, jobs, strict=True) if not workload.depth]
     drafts = [(w.name, floor, count_drafts(prompter, w, of, floor)) for w, of in flat for floor in FLOORS]
-    if subject.replays:
-        replayed = [(job.prompt, job.gold) for _, of in flat for job in of]
-        Path(subject.spec.source, JOBS_FILE).write_text(json.dumps(replayed), encoding="utf-8")
 
     starts = {name: ENGINES[name] for name in plan.engines}
     starts |= {name: partial(Server, endpoint, plan.server_model) for name, endpoint in plan.servers.items()}

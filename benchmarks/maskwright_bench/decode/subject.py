@@ -25,7 +25,6 @@ from maskwright_bench.errors import BenchmarkError
 from maskwright_bench.vocabularies import load_tokenizer
 
 CONTEXT_LENGTH = 4096
-JOBS_FILE = "jobs.json"  # In a shape's folder: the prompts and golds, for vLLM's worker.
 
 # Llama 3.2 1B and Llama 3.1 8B: width, inner width, layers, heads, key heads, and whether the head is the embedding.
 SHAPES = {
@@ -78,8 +77,7 @@ class Subject:
         LlamaConfig.from_dict(settings).save_pretrained(folder)
         dtype = "float32" if device.type == "cpu" else "bfloat16"
         spec = ModelSpec.model_validate({"name": name, "source": str(folder), "dtype": dtype})
-        replay = {"load_format": "dummy", "logits_processors": ["maskwright_bench.decode.vllm_replay:Replay"]}
-        return cls(spec, device, True, {**replay, **vllm_arguments})
+        return cls(spec, device, True, {"load_format": "dummy", **vllm_arguments})
 
     def load(self) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
         if not self.replays:
