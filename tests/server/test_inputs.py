@@ -248,3 +248,10 @@ def test_a_folder_gives_a_row_for_each_document(tmp_path):
     assert pages.pages == (0, 5) and isinstance(torn, BadRow) and torn.id == "c.pdf"
     assert input_files(tmp_path) == [tmp_path / name for name in contents]
     assert [row.id for row in read_rows(tmp_path / "**" / "*.MD")] == ["sub/d.MD"]
+
+
+@pytest.mark.parametrize("ids", [[5, 6, 7], [30, 20, 10], [1, 2, 4]])
+def test_ids_that_pandas_saved_as_an_index_are_kept(tmp_path, ids):
+    pandas = pytest.importorskip("pandas")
+    pandas.DataFrame({"id": ids, "text": list("abc")}).set_index("id").to_parquet(tmp_path / "a.parquet")
+    assert pairs(read_rows(tmp_path / "a.parquet")) == list(zip(ids, "abc", strict=True))

@@ -159,12 +159,22 @@ def parquet_rows(path: Path, wanted: Wanted) -> Iterator[Row | BadRow]:
     # Opened here, since Arrow would take a name such as s3://... to the network.
     with reading(path, arrow.ArrowException), path.open("rb") as file:
         table = parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-        names = table.schema_arrow.names
+        # pandas keeps an index of evenly spaced integers, as ids often are, in the metadata and not in a column.
+        ranges = {
+            str(index["name"]): range(index["start"], index["stop"], index["step"])
+            for index in (table.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+            if isinstance(index, dict) and index["name"] not in (None, *table.schema_arrow.names)
+        }
+        ranges = {name: steps for name, steps in ranges.items() if len(steps) == table.metadata.num_rows}
+        names = [*table.schema_arrow.names, *ranges]
         *_, places = _find_header({"": [(1, names)]}, wanted, path)
         names = [name for place, name in enumerate(names) if place == places.id or place in places.columns.values()]
         places = wanted.places(names)
-        batches = table.iter_batches(PARQUET_BATCH_ROWS, columns=names, use_threads=False)
+        batches = table.iter_batches(
+            PARQUET_BATCH_ROWS, columns=[name for name in names if name not in ranges], use_threads=False
+        )
         for number, values in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1):
+            values |= {name: steps[number - 1] for name, steps in ranges.items()}
             yield places.row(f"row {number}", number, [values[name] for name in names])
 
 
