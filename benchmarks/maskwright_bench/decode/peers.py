@@ -64,7 +64,8 @@ class Vllm(Contender):
         from vllm.v1.engine.async_llm import AsyncLLM
 
         chosen = {
-            "structured_outputs_config": {"backend": "xgrammar", "disable_any_whitespace": True},
+            # White space stays free: without it vLLM allows only compact JSON, and so not the same tokens as ours.
+            "structured_outputs_config": {"backend": "xgrammar"},
             **({"speculative_config": dict(NGRAM)} if ngram else {}),
             **({"logits_processors": ["maskwright_bench.decode.vllm_replay:Replay"]} if subject.replays else {}),
             **subject.vllm_arguments,
