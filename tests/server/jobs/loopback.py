@@ -11,6 +11,7 @@ ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system. Else Ray finds its address by a socket to 8.8.8.8.
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_AUTH_MODE": "disabled",
+    "RAY_worker_niceness": "0",  # Else a busy machine starves the workers.
     "HF_HUB_OFFLINE": "1",
 }
 

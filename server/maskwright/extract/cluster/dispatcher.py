@@ -11,7 +11,7 @@ from typing import Any
 
 import ray
 
-from maskwright.extract.cluster.placement import place
+from maskwright.extract.cluster.placement import engines_on, place
 from maskwright.extract.cluster.stream import ATTEMPTS, BATCHES_AN_ENGINE, BATCHES_TO_FILL, Setup, Stream
 from maskwright.extract.cluster.unanswered import Batch, Unanswered
 from maskwright.extract.job import Outcome, Report
@@ -44,7 +44,7 @@ class Dispatcher:
     def load(self) -> None:
         """Start an engine wherever the cluster now has room for one, and wait for the first."""
         self.close()
-        self._nodes, self._counted = _nodes(), time.monotonic()
+        self._nodes, self._counted = _nodes(self._gpus), time.monotonic()
         placement = place(self._nodes.values(), self._gpus)
         self._window = placement.engines * (BATCHES_AN_ENGINE + BATCHES_TO_FILL)
         name = self._setup.options["model"].name
@@ -113,7 +113,7 @@ class Dispatcher:
         if time.monotonic() - self._counted > _CENSUS_INTERVAL:
             self._counted = time.monotonic()
             # Ray would hold a lost node's batches until another node took its place.
-            if self._nodes.keys() - _nodes().keys():
+            if self._nodes.keys() - _nodes(self._gpus).keys():
                 raise _Broken("A node was lost.", 1)
         try:
             event = self._stream.events.get(timeout=_TICK)
@@ -131,5 +131,7 @@ class Dispatcher:
             self._stream = None
 
 
-def _nodes() -> dict[str, dict[str, float]]:
-    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+def _nodes(gpus: int) -> dict[str, dict[str, float]]:
+    """Those that can hold an engine. Others come and go with an autoscaler."""
+    alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    return {name: resources for name, resources in alive.items() if engines_on(resources, gpus)}

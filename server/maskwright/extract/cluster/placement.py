@@ -14,11 +14,14 @@ class Placement(NamedTuple):
     gpus: int
 
 
+def engines_on(node: Mapping[str, float], gpus: int) -> int:
+    """One for each group of `gpus` or, if that is 0, one if the node has CPUs."""
+    return int(node.get("GPU", 0) // gpus if gpus else min(node.get("CPU", 0), 1))
+
+
 def place(nodes: Iterable[Mapping[str, float]], gpus: int) -> Placement:
-    """An engine for each group of `gpus` within a node or, if that is 0, for each node that has CPUs."""
-    sizes = [(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in nodes]
     # Each node's CPUs, and the engines that share them.
-    shares = [(cpus, count) for cpus, held in sizes if (count := held // gpus if gpus else min(cpus, 1))]
+    shares = [(int(node.get("CPU", 0)), count) for node in nodes if (count := engines_on(node, gpus))]
     if not shares:
         needed = f"{gpus} GPU{'s' * (gpus > 1)}" if gpus else "a CPU"
         raise Failure("cluster_unavailable", f"An engine needs {needed} on one node, and no node has that.")
