@@ -72,8 +72,18 @@ def test_a_seed_gives_one_reply_whatever_the_runtime_the_batch_and_the_drafts(en
 def test_requests_that_outgrow_the_pool_together_are_preempted_and_reply_alike(engine, reference):
     # Each starts in 5 pages, so that all four run, and ends in 7.
     requests = [Request([index] * 78, 24, sampling=ENDLESS, tenant="preempted", logprobs=0) for index in range(4)]
-    found, added = counted(engine, requests)
+    admitted, queues = engine.stats().prompt_tokens + 4 * 78, []
+
+    async def watched(engine, request):
+        tokens = []
+        async for output in engine.generate(request):
+            tokens += output.tokens
+            queues.append(stats.waiting if (stats := engine.stats()).prompt_tokens == admitted else 0)
+        return tokens, output.finish_reason
+
+    found, added = counted(engine, requests, watched)
     assert found == replies(reference, requests)
+    assert any(queues)
     assert (added.prompt_tokens, added.cached_tokens) == (4 * 78, 0)
     assert holds_nothing(engine)
 

@@ -35,7 +35,7 @@ ADJUSTMENTS = [(), (0.5, 0.3), (0, 0, {7: 3.0, 70: -100.0})]
 PLAIN = Request([1, 2, 3], 20)
 
 POOL_PAGES = 24  # A full context takes 16.
-ON_A_CPU = {"enforce_eager": True, "kv_cache_memory_bytes": 1 << 26}  # vLLM's arguments.
+ON_A_CPU = {"enforce_eager": True, "block_size": 16, "kv_cache_memory_bytes": 1 << 26}  # vLLM's arguments.
 
 
 def tiny_model(kind="llama", dtype=torch.float32, **changes):

@@ -13,12 +13,13 @@ TESTED_VERSION = "0.36.0"
 
 _SETTINGS = {
     "VLLM_NO_USAGE_STATS": "1",
-    "RAY_USAGE_STATS_ENABLED": "0",
     "VLLM_CONFIGURE_LOGGING": "0",  # Its own handler writes to standard output, where results go.
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",  # A process that has threads cannot safely fork.
 }
 # Otherwise the workers listen, with no authentication, on an address that other machines can reach.
 _ONE_MACHINE = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+# Otherwise Ray would start a cluster of its own where it found none.
+_CLUSTER = {"RAY_ADDRESS": "auto", "RAY_USAGE_STATS_ENABLED": "0"}
 
 
 def prepare(spec: ModelSpec) -> None:
@@ -33,5 +34,5 @@ def prepare(spec: ModelSpec) -> None:
             f"vLLM {installed} is installed. Maskwright relies on vLLM's internals, "
             f"and is tested with {TESTED_VERSION} only.",
         )
-    for name, value in (_SETTINGS if spec.executor == "ray" else _SETTINGS | _ONE_MACHINE).items():
+    for name, value in (_SETTINGS | (_CLUSTER if spec.executor == "ray" else _ONE_MACHINE)).items():
         os.environ.setdefault(name, value)

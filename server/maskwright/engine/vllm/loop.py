@@ -39,7 +39,7 @@ class Turn(NamedTuple):
 
 
 class VllmLoop:
-    """vLLM decides what runs and keeps the cache. It never ends a reply by itself, but is told to drop it."""
+    """vLLM decides what runs and keeps the cache. It is told to drop a request when the reply has ended."""
 
     def __init__(self, core: Any, guide: Guide) -> None:
         self.vocabulary = guide.vocabulary
@@ -72,6 +72,9 @@ class VllmLoop:
         return self._advanced
 
     def retire(self) -> None:
+        for name in self._submitted.keys() - self._scheduler.requests.keys():
+            if not self._submitted[name].finished:  # As when a KV connector cannot load its blocks.
+                self._submitted[name].emit(Failure("engine_fault", "vLLM gave up on the request."))
         self._drop([name for name, sequence in self._submitted.items() if sequence.finished])
         self._waiting = deque([sequence for sequence in self._waiting if not sequence.finished])
 
@@ -137,7 +140,9 @@ class VllmLoop:
         self._guide.learn()
         requests = [Order(t.request_id, t.guesses, self.forced(t), t.sequence.request.logprobs) for t in turns]
         draws = [t.sequence.draws.at(len(t.sequence.tokens) - 1 + at) for t in turns for at in range(len(t.rows))]
-        return Orders(requests, self._guide.masks(turns, row), draws, shifts(turns))
+        masks = self._guide.masks(turns, row)
+        # In a pipeline, a socket may still be reading these when the next step's are written.
+        return Orders(requests, masks.copy() if self._scheduler.use_pp else masks, draws, shifts(turns))
 
     def _accept(self, scheduled: Any, samples: Samples | None) -> None:
         turns = self._in_flight.popleft()
