@@ -8,11 +8,12 @@ from typer.testing import CliRunner
 
 from maskwright_bench import cli, gpu, sampling
 from maskwright_bench.decode import run as decode
+from maskwright_bench.processes import apart
 from maskwright_bench.report import Report
 
 
-def die(status, subject, max_concurrency):
-    os._exit(status)
+def dying_without_drafts(work):
+    return apart(partial(os._exit, 9) if work.args[0] == "no-drafts" else work)
 
 
 def test_without_a_gpu_the_command_refuses(monkeypatch, tmp_path):
@@ -27,7 +28,7 @@ def test_the_run_goes_on_past_failures_and_writes_figures_a_plot_and_a_report(mo
     pytest.importorskip("llama_models", reason="the Llama 3 tokenizer is not installed")
     monkeypatch.setattr(gpu, "require_gpu", lambda: torch.device("cpu"))
     monkeypatch.setattr(gpu, "apart", lambda work: work())
-    monkeypatch.setitem(decode.ENGINES, "no-drafts", partial(die, 9))
+    monkeypatch.setattr(decode, "apart", dying_without_drafts)
     sizes = ["--workloads", "orders", "--documents", "2", "--per-client", "1", "--concurrency", "1,2"]
     result = CliRunner().invoke(
         cli.app, ["gpu", "--shapes", "llama-tiny", *sizes, "--engines", "no-drafts,maskwright", "--out", str(tmp_path)]
