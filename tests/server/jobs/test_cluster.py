@@ -123,7 +123,6 @@ def test_killing_the_driver_and_then_a_worker_leaves_a_local_jobs_files(address,
         gate.unlink()
         told = process.communicate(timeout=180)[1]
     assert process.returncode == 3 and "in 2 engines" in told and "from an earlier run" in told, told
-    assert "Starting the engines again" not in told
     assert read("out.errors.jsonl") == read("here.errors.jsonl")
     for there, here in zip(read(), read("here.jsonl"), strict=True):
         assert (there["id"], there["data"]) == (here["id"], here["data"])

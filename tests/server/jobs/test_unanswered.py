@@ -25,7 +25,7 @@ def test_only_rows_that_kill_are_given_up_and_every_row_ends_once(seed):
         if killers.isdisjoint(number for number, _ in out.pop(key).rows):
             answered += unanswered.answer(key)
         else:
-            given_up += (number for number, _ in unanswered.recall(chance.choice([1, 2])))
+            given_up += (number for number, _ in unanswered.recall())
             assert not any(map(unanswered.answer, out))
             out.clear()
     assert sorted(given_up) == sorted(killers)

@@ -12,22 +12,19 @@ from typing import Any
 import ray
 
 from maskwright.extract.cluster.placement import engines_on, place
-from maskwright.extract.cluster.stream import ATTEMPTS, BATCHES_AN_ENGINE, BATCHES_TO_FILL, Setup, Stream
+from maskwright.extract.cluster.stream import BATCHES_AN_ENGINE, BATCHES_TO_FILL, Setup, Stream
 from maskwright.extract.cluster.unanswered import Batch, Unanswered
 from maskwright.extract.job import Outcome, Report
 from maskwright.failures import Failure
 
 _TICK = 0.02  # seconds that a thread waits before it looks at anything else
 _CENSUS_INTERVAL = 1  # seconds between counts of the nodes
+_LOAD_ATTEMPTS = 3  # Ray may list a dead node for some seconds, so the first after a loss often breaks.
 _NO_BATCH = -1
 
 
 class _Broken(Exception):
     """The stream will answer no more."""
-
-    def __init__(self, reason: str, deaths: int) -> None:
-        super().__init__(reason)
-        self.deaths = deaths
 
 
 class Dispatcher:
@@ -43,6 +40,14 @@ class Dispatcher:
 
     def load(self) -> None:
         """Start an engine wherever the cluster now has room for one, and wait for the first."""
+        for _ in range(_LOAD_ATTEMPTS):
+            try:
+                return self._open_stream()
+            except _Broken as broken:
+                reason = str(broken)
+        raise Failure("model_load_failed", f"No engine started. {reason}")
+
+    def _open_stream(self) -> None:
         self.close()
         self._nodes, self._counted = _nodes(self._gpus), time.monotonic()
         placement = place(self._nodes.values(), self._gpus)
@@ -51,11 +56,8 @@ class Dispatcher:
         self._tell(f"Loading {name} in {placement.engines} engine{'s' * (placement.engines > 1)}, once Ray has room")
         self._stream = Stream(self._setup, placement)
         self._stream.send(_NO_BATCH, [])
-        try:
-            while not (self._receive() or self._stopped.is_set()):
-                pass
-        except _Broken as broken:
-            raise Failure("model_load_failed", f"No engine started: {broken}") from broken
+        while not (self._receive() or self._stopped.is_set()):
+            pass
 
     def run(self, rows: Iterable[tuple[int, Any]], report: Report) -> None:
         """Rows are read on this thread and sent from another, since reading may wait for earlier rows' outcomes."""
@@ -88,7 +90,7 @@ class Dispatcher:
                             report(number, outcome)
                 except _Broken as broken:
                     self._tell(f"Starting the engines again. {broken}")
-                    for number, row in self._unanswered.recall(broken.deaths):
+                    for number, row in self._unanswered.recall():
                         report(number, self._give_up(row, Failure("worker_died", "The row kept killing its worker.")))
                     if not self._is_done():
                         self.load()
@@ -114,7 +116,7 @@ class Dispatcher:
             self._counted = time.monotonic()
             # Ray would hold a lost node's batches until another node took its place.
             if self._nodes.keys() - _nodes(self._gpus).keys():
-                raise _Broken("A node was lost.", 1)
+                raise _Broken("A node was lost.")
         try:
             event = self._stream.events.get(timeout=_TICK)
         except queue.Empty:
@@ -122,7 +124,7 @@ class Dispatcher:
         if isinstance(event, Failure):
             raise event
         if isinstance(event, Exception):
-            raise _Broken(f"Ray reports {type(event).__name__}: {str(event).strip().splitlines()[-1]}", ATTEMPTS)
+            raise _Broken(f"Ray reports {type(event).__name__}: " + str(event).strip().rpartition("\n")[2])
         return event
 
     def close(self) -> None:

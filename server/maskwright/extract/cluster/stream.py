@@ -25,7 +25,7 @@ from maskwright.failures import Failure
 # A batch is a quarter of what an engine decodes at once. So it has rows to spare while batches wait for their last.
 BATCHES_TO_FILL = 4
 BATCHES_AN_ENGINE = 16
-ATTEMPTS = 2  # Ray restarts an engine that dies, and runs its batches once more. A second death ends the stream.
+RETRIES = 1  # Ray restarts an engine that dies, and runs its batches once more. A second death ends the stream.
 MAX_RESTARTS = 8  # of one engine in one stream; a load that kills its process must not go on for ever
 
 # A batch's key and its outcomes, or else why there will be no more.
@@ -66,7 +66,7 @@ class Stream:
             num_cpus=placement.cpus,
             num_gpus=placement.gpus,
             max_restarts=MAX_RESTARTS,
-            max_task_retries=ATTEMPTS - 1,
+            max_task_retries=RETRIES,
         )
         self._receiver = threading.Thread(target=self._receive, name="maskwright-stream", daemon=True)
         self._receiver.start()

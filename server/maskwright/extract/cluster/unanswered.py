@@ -9,16 +9,16 @@ from typing import Generic
 
 from maskwright.extract.job import Item
 
-# Of the engines that a batch's rows may have killed.
+# Counted in recalls. One costs a batch nothing, since a lost node is far commoner than a row that kills.
 ALONE_AFTER = 2  # Then nothing else runs beside the batch,
-SPLIT_AFTER = 4  # then beside each of its rows,
-GIVE_UP_AFTER = 6  # and then the row fails.
+SPLIT_AFTER = 3  # then beside each of its rows,
+GIVE_UP_AFTER = 4  # and then the row fails.
 
 
 @dataclass(slots=True)
 class Batch(Generic[Item]):
     rows: list[tuple[int, Item]]
-    deaths: int = 0
+    recalls: int = 0
 
 
 class Unanswered(Generic[Item]):
@@ -38,7 +38,7 @@ class Unanswered(Generic[Item]):
 
     @property
     def _is_testing(self) -> bool:
-        return any(batch.deaths >= ALONE_AFTER for batch in self._sent.values())
+        return any(batch.recalls >= ALONE_AFTER for batch in self._sent.values())
 
     def send(self, batch: Batch[Item]) -> int:
         """The key that its answer must bring."""
@@ -48,7 +48,7 @@ class Unanswered(Generic[Item]):
 
     def next_recalled(self) -> Batch[Item] | None:
         """A batch to send again, if one may go now."""
-        if not self._recalled or self._is_testing or (self._sent and self._recalled[0].deaths >= ALONE_AFTER):
+        if not self._recalled or self._is_testing or (self._sent and self._recalled[0].recalls >= ALONE_AFTER):
             return None
         return self._recalled.popleft()
 
@@ -57,16 +57,16 @@ class Unanswered(Generic[Item]):
         batch = self._sent.pop(key, None)
         return [number for number, _ in batch.rows] if batch else []
 
-    def recall(self, deaths: int) -> list[tuple[int, Item]]:
-        """Take back all that was sent, after so many more deaths. Returns the rows that are given up."""
+    def recall(self) -> list[tuple[int, Item]]:
+        """Take back all that was sent. Returns the rows that are given up."""
         again: list[Batch[Item]] = []
         given_up = []
         for batch in self._sent.values():
-            batch.deaths += deaths
-            if batch.deaths >= GIVE_UP_AFTER:
+            batch.recalls += 1
+            if batch.recalls >= GIVE_UP_AFTER:
                 given_up += batch.rows
-            elif batch.deaths >= SPLIT_AFTER:
-                again += (Batch([row], batch.deaths) for row in batch.rows)
+            elif batch.recalls >= SPLIT_AFTER:
+                again += (Batch([row], batch.recalls) for row in batch.rows)
             else:
                 again.append(batch)
         self._sent.clear()
