@@ -24,7 +24,7 @@ from maskwright.failures import Failure
 
 # A batch is a quarter of what an engine decodes at once. So it has rows to spare while batches wait for their last.
 BATCHES_TO_FILL = 4
-BATCHES_AN_ENGINE = 16
+BATCHES_AN_ENGINE = 32
 RETRIES = 1  # Ray restarts an engine that dies, and runs its batches once more. A second death ends the stream.
 MAX_RESTARTS = 8  # of one engine in one stream; a load that kills its process must not go on for ever
 
