@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
 
+from maskwright.engine.vllm import prepare
 from maskwright_bench.decode.jobs import Contender, Job, Trial, make_jobs
 from maskwright_bench.decode.ours import count_drafts, embedded
 from maskwright_bench.decode.peers import Outlines, Server, Vllm
@@ -24,6 +25,7 @@ Start = Callable[[Subject, int], Contender]  # Given the most requests in flight
 
 
 def _on_vllm(subject: Subject, max_concurrency: int) -> Contender:
+    prepare(subject.spec)
     from maskwright_bench.decode.vllm_loop import start  # It imports vLLM.
 
     return start(subject, max_concurrency)
