@@ -51,7 +51,6 @@ def engine_arguments(spec: ModelSpec, max_concurrency: int, drafts: bool) -> dic
         "pipeline_parallel_size": spec.pipeline_parallel,
         "quantization": spec.quantization,
         "max_num_seqs": max_concurrency,
-        "scheduler_cls": "maskwright.engine.vllm.scheduler.HookedScheduler",
         "worker_extension_cls": "maskwright.engine.vllm.worker.Extension",
         "async_scheduling": False,  # A step's guesses follow from the last step's tokens.
         **spec.vllm_arguments,

@@ -23,6 +23,7 @@ from maskwright.engine.runtime import ThreadedEngine
 from maskwright.engine.sources import explaining, read_tokenizer
 from maskwright.engine.vllm.arguments import engine_arguments, invalid
 from maskwright.engine.vllm.loop import Sequence, VllmLoop
+from maskwright.engine.vllm.scheduler import HookedScheduler
 from maskwright.failures import Failure
 from maskwright_grammars import Vocabulary
 
@@ -79,10 +80,9 @@ class VllmEngine(ThreadedEngine[Sequence]):
         if here := spec.executor == "auto" and alone and _own_process.acquire(blocking=False):
             stack.callback(_own_process.release)
         backend = "uni" if here else "ray" if spec.executor == "ray" else "mp"
+        chosen = EngineArgs(**arguments, scheduler_cls=HookedScheduler, distributed_executor_backend=backend)
         # As in vLLM's own server, the GPU's size then decides how many tokens a step holds.
-        config = EngineArgs(**arguments, distributed_executor_backend=backend).create_engine_config(
-            UsageContext.OPENAI_API_SERVER
-        )
+        config = chosen.create_engine_config(UsageContext.OPENAI_API_SERVER)
         died = Failure("engine_fault", "One of vLLM's worker processes died.")
         core = EngineCore(config, Executor.get_class(config), False, lambda: self.stop(died))
         if here:

@@ -1,11 +1,15 @@
 """vLLM's scheduler, with a way in for the loop before each step's sampling and after it."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
 from vllm.v1.core.sched.scheduler import Scheduler
 
 from maskwright.engine.vllm.orders import Orders, Samples
+
+# vLLM warns that a scheduler of one's own may not suit other releases, which are refused here.
+logging.getLogger("vllm.config.scheduler").addFilter(lambda record: "custom scheduler" not in str(record.msg))
 
 
 class HookedScheduler(Scheduler):  # type: ignore[misc]
