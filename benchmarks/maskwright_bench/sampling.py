@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from maskwright.engine import Sampling
-from maskwright.engine.embedded.sampling.draws import Draws
+from maskwright.engine.sampling.draws import Draws
 from maskwright_bench.errors import BenchmarkError
 from maskwright_bench.report import Report, log_axes, table
 
@@ -30,7 +30,7 @@ class Step:
     def __init__(self, device: torch.device, batch: int, width: int, sampled: bool) -> None:
         import xgrammar
 
-        from maskwright.engine.embedded.sampling.fused import FusedSampler
+        from maskwright.engine.sampling.fused import FusedSampler
 
         self._apply_mask = xgrammar.apply_token_bitmask_inplace
         self._sampled = sampled

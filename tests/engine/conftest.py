@@ -63,6 +63,7 @@ def crowded(start):
 def start_embedded(monkeypatch):
     """Starts tiny engines. `steps` holds their forward passes, and `scheduler` is the last one's."""
     engines, forward = [], PackedRunner.forward
+    monkeypatch.setattr(loading, "CPU_PAGE_SIZE", 16)  # As on a GPU and in vLLM, so that the tests' counts are shared.
 
     def start(model=None, *, pages=None, budget=512, concurrency=8, drafts=False, guess=None, before_forward=len):
         def watched(runner, chunks, masks=None):

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from maskwright.engine import Request, Sampling
-from maskwright.engine.embedded import scores
 from maskwright.engine.embedded.pages import PageAllocator
 from maskwright.engine.embedded.scheduler import Scheduler
 from maskwright.engine.embedded.sequence import Sequence
+from maskwright.engine.sampling import scores
 from maskwright.failures import Failure
 from maskwright_grammars import compile_schema
 from tests.engine.tiny import (

@@ -5,7 +5,7 @@ import pytest
 
 from maskwright.engine import Request
 from maskwright.engine.embedded import loading
-from maskwright.engine.embedded.pages import PAGE_SIZE, PageAllocator
+from maskwright.engine.embedded.pages import CPU_PAGE_SIZE, PAGE_SIZE, PageAllocator
 from tests.engine.tiny import all_pages_free, fed, outputs, replies, tiny_model
 
 SYSTEM = list(range(100))
@@ -39,6 +39,15 @@ def test_a_conversation_reuses_its_last_reply(start):
     follow_up = Request([*SYSTEM, *tokens, 1, 2], 5)
     assert cached(engine, [follow_up]) == [128]
     assert replies(engine, [follow_up]) == replies(start(), [follow_up])
+
+
+def test_a_cpu_s_small_pages_share_more_and_change_no_reply(start, monkeypatch):
+    requests = [Request([*SYSTEM, 1, index], 30) for index in range(4)]
+    expected = replies(start(), requests)
+    monkeypatch.setattr(loading, "CPU_PAGE_SIZE", CPU_PAGE_SIZE)
+    engine = start(drafts=True)
+    assert replies(engine, requests) == expected
+    assert engine.stats().cached_tokens == 3 * len(SYSTEM)
 
 
 def test_a_prompt_of_whole_pages_still_feeds_its_last_token(start):

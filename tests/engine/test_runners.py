@@ -82,9 +82,14 @@ def test_rounding_in_half_precision_passes_the_check(dtype):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_wrong_attention_fails_the_check(monkeypatch, caplog, dtype):
     right = attention.scaled_dot_product_attention
-    monkeypatch.setattr(attention, "scaled_dot_product_attention", lambda q, k, v, bias, scale: right(q, k, v))
+    monkeypatch.setattr(attention, "scaled_dot_product_attention", lambda q, k, v, _, **how: right(q, k, v, **how))
     assert isinstance(choose_runner(tiny_model("qwen3", dtype)), StockRunner)
     assert "differ from the stock forward pass" in caplog.text
+
+
+def test_attention_off_a_cpu_passes_the_check(monkeypatch):
+    monkeypatch.setattr(attention, "_attention", attention.folded_attention)
+    assert isinstance(choose_runner(tiny_model("mistral", sliding_window=8)), PackedRunner)
 
 
 def test_a_window_that_attention_is_not_told_of_is_noticed_however_long(monkeypatch, caplog):

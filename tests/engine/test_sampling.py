@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from maskwright.engine import Sampling
-from maskwright.engine.embedded import sampling
-from maskwright.engine.embedded.sampling.draws import GREEDY, NO_TOKEN, Draws
-from maskwright.engine.embedded.sampling.portable import TorchSampler, truncation_floors
+from maskwright.engine import Sampling, sampling
+from maskwright.engine.sampling.draws import GREEDY, NO_TOKEN, Draws
+from maskwright.engine.sampling.portable import TorchSampler, truncation_floors
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 # Triton's interpreter computes in NumPy, which warns of the infinities that these tests feed it.
@@ -23,7 +22,7 @@ def pack(allowed):
 
 def fused(words, max_rows):
     pytest.importorskip("triton", reason="Triton is not installed")
-    from maskwright.engine.embedded.sampling.fused import FusedSampler
+    from maskwright.engine.sampling.fused import FusedSampler
 
     return FusedSampler(DEVICE, words, max_rows)
 
@@ -118,7 +117,7 @@ def test_every_integer_is_a_seed_of_its_own():
 
 
 def test_the_pool_gives_the_right_rows_as_it_fills_and_starts_again(monkeypatch):
-    from maskwright.engine.embedded.sampling import mask_pool
+    from maskwright.engine.sampling import mask_pool
 
     monkeypatch.setattr(mask_pool, "POOL_BYTES", 40 * 5 * 4)
     pool, rng = mask_pool.MaskPool(DEVICE, 5, 16), np.random.default_rng(0)
@@ -171,7 +170,7 @@ def test_the_kernel_compiles_for_a_gpu(tmp_path):
     script = """
 import triton
 from triton.backends.compiler import GPUTarget
-from maskwright.engine.embedded.sampling.fused import BLOCK, mask_and_sample
+from maskwright.engine.sampling.fused import BLOCK, mask_and_sample
 
 for floors in ({}, {"floors": None}):
     constants = {"width": 128256, "words": 4008, "block": BLOCK, **floors}

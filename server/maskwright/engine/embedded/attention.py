@@ -1,5 +1,7 @@
 """Attention over the paged pool in torch, on any device: one call for each group of like-sized chunks."""
 
+from collections.abc import Sequence
+
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -16,7 +18,7 @@ class TorchPass:
     def __init__(self, batch: Batch, layers: Layers) -> None:
         self._batch = batch
         self._layers = layers
-        self._biases: dict[tuple[int | None, int], list[torch.Tensor]] = {}
+        self._biases: dict[int | None, list[torch.Tensor]] = {}
         self.windows: list[int | None] = []  # Of each layer so far.
 
     def attend(
@@ -31,37 +33,36 @@ class TorchPass:
             pool.make_room(batch.pool_slots)
             pool.states.index_copy_(0, batch.slots, states)
 
-        # Query heads that share a key head become further queries of that head, so keys are never repeated.
-        fold = query.shape[1] // key.shape[1]
-        if (window, fold) not in self._biases:
-            self._biases[window, fold] = [self._bias(group, window, fold, query.dtype) for group in batch.groups]
+        if window not in self._biases:
+            self._biases[window] = [self._bias(group, window, query.dtype) for group in batch.groups]
 
         def inputs(group: Group) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-            queries = query.index_select(0, group.rows.view(-1)).view(*group.rows.shape, -1, fold, query.shape[2])
-            return queries.transpose(1, 2).flatten(2, 3), keys.read(group.slots), values.read(group.slots)
+            queries = query if group.is_whole else query.index_select(0, group.rows.view(-1))
+            shaped = queries.view(*group.rows.shape, *query.shape[1:]).transpose(1, 2)
+            return shaped, keys.read(group.slots), values.read(group.slots)
 
-        groups = zip(batch.groups, self._biases[window, fold], strict=True)
+        groups = zip(batch.groups, self._biases[window], strict=True)
         if not batch.prefixes:
-            results = [scaled_dot_product_attention(*inputs(group), bias, scale=scale) for group, bias in groups]
-            return self._unpad(results, fold)
+            return self._joined([_attention(*inputs(group), bias, scale) for group, bias in groups])
 
         parts = [_attention_with_mass(*inputs(group), attn_mask=bias, scale=scale) for group, bias in groups]
-        result, mass = (self._unpad(list(tensors), fold) for tensors in zip(*parts, strict=True))
+        result, mass = map(self._joined, zip(*parts, strict=True))
         for prefix in batch.prefixes:
-            shared, shared_mass = (_unfold(part, fold) for part in _attention_with_mass(*inputs(prefix), scale=scale))
-            rows = prefix.rows[0]
-            weight = torch.sigmoid(shared_mass - mass.index_select(0, rows)).to(result.dtype)
-            result.index_copy_(0, rows, result.index_select(0, rows).lerp_(shared, weight[..., None]))
+            shared, shared_mass = map(_by_token, _attention_with_mass(*inputs(prefix), scale=scale))
+            rows = slice(None) if prefix.is_whole else prefix.rows[0]
+            weight = torch.sigmoid(shared_mass - mass[rows]).to(result.dtype)
+            result[rows] = result[rows].lerp_(shared, weight[..., None])
         return result
 
-    def _unpad(self, results: list[torch.Tensor], fold: int) -> torch.Tensor:
-        unfolded = [_unfold(result, fold) for result in results]
-        joined = torch.cat(unfolded) if len(unfolded) > 1 else unfolded[0]
-        return joined if self._batch.unpadded is None else joined.index_select(0, self._batch.unpadded)
+    def _joined(self, results: Sequence[torch.Tensor]) -> torch.Tensor:
+        """A result for each token, from one for each group."""
+        if (unpadded := self._batch.unpadded) is None:
+            return _by_token(results[0])
+        return torch.cat(list(map(_by_token, results))).index_select(0, unpadded)
 
-    def _bias(self, group: Group, window: int | None, fold: int, dtype: torch.dtype) -> torch.Tensor:
-        """[chunks, 1, queries * fold, keys]"""
-        queries = (self._batch.positions[group.rows] - group.first).repeat_interleave(fold, dim=1)[:, None, :, None]
+    def _bias(self, group: Group, window: int | None, dtype: torch.dtype) -> torch.Tensor:
+        """[chunks, 1, queries, keys]"""
+        queries = (self._batch.positions[group.rows] - group.first)[:, None, :, None]
         keys = torch.arange(group.slots.shape[1], device=queries.device)
         hidden = keys > queries
         if window:
@@ -69,7 +70,23 @@ class TorchPass:
         return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
 
 
-def _unfold(result: torch.Tensor, fold: int) -> torch.Tensor:
-    """[chunks, key heads, queries * fold, ...] -> [chunks * queries, heads, ...]"""
-    unfolded = torch.unflatten(result, 2, (-1, fold)).transpose(1, 2)
-    return unfolded.reshape(-1, result.shape[1] * fold, *result.shape[3:])
+def _attention(
+    query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, bias: torch.Tensor, scale: float | None
+) -> torch.Tensor:
+    if query.is_cpu:
+        return scaled_dot_product_attention(query, keys, values, bias, scale=scale, enable_gqa=True)
+    return folded_attention(query, keys, values, bias, scale)
+
+
+def folded_attention(
+    query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, bias: torch.Tensor, scale: float | None
+) -> torch.Tensor:
+    """Query heads that share a key head become further queries of it. Off a CPU, torch would repeat the keys."""
+    chunks, heads, queries, size = query.shape
+    folded, bias = query.reshape(chunks, keys.shape[1], -1, size), bias.repeat(1, 1, heads // keys.shape[1], 1)
+    return scaled_dot_product_attention(folded, keys, values, bias, scale=scale).reshape(chunks, heads, queries, -1)
+
+
+def _by_token(result: torch.Tensor) -> torch.Tensor:
+    """[chunks, heads, queries, ...] -> [chunks * queries, heads, ...]"""
+    return result.transpose(1, 2).flatten(0, 1)

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.nn.functional import silu
 
 from maskwright.engine.embedded.linear import PackedLinear, can_pack, padded
 from maskwright.engine.embedded.runner import Pass
@@ -54,7 +55,8 @@ class FusedBlock(torch.nn.Module):
         attended = paged_pass.attend(query, key, value, self._scale, self._window)
         states = self.output.then(padded(attended.flatten(1)), "add", states)
         normed = self._normed(states, self._second_norm)
-        return self.down.then(self.up.then(normed, "mul", self.gate.then(normed, "swish")), "add", states)[None]
+        gate = silu(self.gate.then(normed, "none"), inplace=True)  # Quicker than as oneDNN's operation.
+        return self.down.then(self.up.then(normed, "mul", gate), "add", states)[None]
 
     def _normed(self, states: torch.Tensor, weights: Floats) -> torch.Tensor:
         normed = torch.empty_like(states)

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from maskwright.engine.devices import is_out_of_memory
 from maskwright.engine.embedded.runner import Runner
-from maskwright.engine.embedded.sampling.draws import Sampler
 from maskwright.engine.embedded.scheduler import Scheduler, Work
-from maskwright.engine.embedded.scores import adjusted, logprobs, shifts
 from maskwright.engine.embedded.sequence import Sequence
 from maskwright.engine.guide import Guide
 from maskwright.engine.interface import Stats
+from maskwright.engine.sampling.draws import Sampler
+from maskwright.engine.sampling.scores import adjusted, logprobs, shifts
 from maskwright.engine.sequence import TOO_LITTLE_MEMORY, Advanced
 from maskwright.failures import Failure
 

@@ -66,6 +66,7 @@ class SparseHead(PackedLinear):
         weight = linear.weight.detach()
         super().__init__(linear)
         self._weight = weight
+        self._logits = weight[:0]  # Kept, since writing a few logits in each row of new memory is all page faults.
         self.masks: Masks | None = None  # For the next call.
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:
@@ -79,8 +80,9 @@ class SparseHead(PackedLinear):
         union = np.bitwise_or.reduce(masks[is_sparse]).view(np.uint8)
         allowed = np.flatnonzero(np.unpackbits(union, count=len(self._weight), bitorder="little"))
         sparse, dense, tokens = map(torch.from_numpy, (np.flatnonzero(is_sparse), np.flatnonzero(~is_sparse), allowed))
-        logits = states.new_empty((len(masks), len(self._weight)))
-        logits[dense] = super().forward(states[0, dense])
+        if len(masks) > len(self._logits):
+            self._logits = states.new_empty((2 * len(masks), len(self._weight)))
+        logits = self._logits[: len(masks)].index_copy_(0, dense, super().forward(states[0, dense]))
         bias = None if self._bias is None else self._bias[tokens]
         logits[sparse[:, None], tokens] = torch.nn.functional.linear(states[0, sparse], self._weight[tokens], bias)
         return logits[None]

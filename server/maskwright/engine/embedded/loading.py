@@ -11,12 +11,12 @@ from maskwright.engine.devices import choose_device, free_memory
 from maskwright.engine.embedded.check import Probe, choose_runner, with_graphs
 from maskwright.engine.embedded.decoder import Decoder
 from maskwright.engine.embedded.packed import PackedRunner
-from maskwright.engine.embedded.pages import PAGE_SIZE, PageAllocator, pages_for
+from maskwright.engine.embedded.pages import CPU_PAGE_SIZE, PAGE_SIZE, PageAllocator, pages_for
 from maskwright.engine.embedded.runner import Limits, Runner
 from maskwright.engine.embedded.runtime import EmbeddedEngine
-from maskwright.engine.embedded.sampling import make_sampler
 from maskwright.engine.embedded.scheduler import Scheduler
 from maskwright.engine.guide import Guide
+from maskwright.engine.sampling import make_sampler
 from maskwright.engine.sources import explaining, origin, read_tokenizer
 from maskwright_grammars import Vocabulary
 
@@ -65,21 +65,24 @@ def make_decoder(
     context_length = _context_length(model, context_length)
     eager = choose_runner(model, probe, context_length)
 
-    affordable = int(free_memory(device) * POOL_SHARES[device.type]) // (eager.bytes_per_token * PAGE_SIZE)
-    pages = min(affordable, max_concurrency * pages_for(context_length) + pages_for(CACHED_TOKENS))
+    size = CPU_PAGE_SIZE if device.type == "cpu" else PAGE_SIZE
+    context_pages, cached_pages = pages_for(context_length, size), pages_for(CACHED_TOKENS, size)
+    affordable = int(free_memory(device) * POOL_SHARES[device.type]) // (eager.bytes_per_token * size)
+    pages = min(affordable, max_concurrency * context_pages + cached_pages)
     if pages < 1:
         raise MemoryError("the weights leave no memory for the KV pool")
-    if pages < pages_for(context_length):
-        logger.warning("Free memory allows a context of %d tokens, not %d.", pages * PAGE_SIZE, context_length)
-        context_length = pages * PAGE_SIZE
-    eager.size_pool(pages)
+    if pages < context_pages:
+        logger.warning("Free memory allows a context of %d tokens, not %d.", pages * size, context_length)
+        context_length = pages * size
+    eager.size_pool((pages + 1) * size)  # Padding in a graph writes to the last page.
 
     token_budget = max(TOKEN_BUDGETS[device.type], 2 * max_concurrency)
     runner: Runner = eager
     if device.type == "cuda" and isinstance(eager, PackedRunner):
         runner = with_graphs(model, probe, eager, Limits(token_budget, max_concurrency, context_length, pages))
-    cache_limit = pages if device.type == "cuda" else pages_for(CACHED_TOKENS)
-    scheduler = Scheduler(PageAllocator(pages, cache_limit if runner.rolls_back else 0), max_concurrency, token_budget)
+    cache_limit = pages if device.type == "cuda" else cached_pages
+    allocator = PageAllocator(pages, cache_limit if runner.rolls_back else 0, size)
+    scheduler = Scheduler(allocator, max_concurrency, token_budget)
 
     vocabulary = Vocabulary.from_tokenizer(tokenizer, size=probe.width, eos_ids=_end_tokens(model))
     sampler = make_sampler(device, model.dtype, vocabulary.size, token_budget)

@@ -9,7 +9,6 @@ from transformers import AttentionInterface, PreTrainedModel
 from maskwright.engine.embedded.attention import TorchPass
 from maskwright.engine.embedded.batch import Batch
 from maskwright.engine.embedded.linear import SparseHead
-from maskwright.engine.embedded.pages import PAGE_SIZE
 from maskwright.engine.embedded.pool import Layers
 from maskwright.engine.embedded.runner import Chunk, Masks, Pass
 
@@ -55,12 +54,12 @@ class PackedRunner:
         return sum(pool.states[0].nbytes for layer in self.layers for pool in layer)
 
     @torch.inference_mode()
-    def size_pool(self, pages: int) -> None:
+    def size_pool(self, slots: int) -> None:
         for layer in self.layers:
             for pool in layer:
-                pool.limit = (pages + 1) * PAGE_SIZE  # Padding in a graph writes to the last.
-                # On CUDA the memory is claimed before another program takes it.
-                if pool.states.is_cuda:
+                pool.limit = slots
+                # CUDA's memory is claimed before another program takes it. A CPU's costs nothing until it is written.
+                if not pool.states.is_mps:
                     pool.grow(pool.limit)
 
     @torch.inference_mode()

@@ -5,22 +5,25 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-PAGE_SIZE = 16  # Tokens.
+# Tokens. What follows a prefix's last whole page is computed again by each request, and each page costs the host.
+PAGE_SIZE = 16
+CPU_PAGE_SIZE = 4
 
 # What a full page holds: the page before it, or the tenant if it is the first; and its tokens.
 _Content = tuple[int | str, tuple[int, ...]]
 
 
-def pages_for(tokens: int) -> int:
-    return -(-tokens // PAGE_SIZE)
+def pages_for(tokens: int, page_size: int = PAGE_SIZE) -> int:
+    return -(-tokens // page_size)
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
 class PageTable:
-    """Position p of one sequence is slot p % PAGE_SIZE of page `pages[p // PAGE_SIZE]`."""
+    """Position p of one sequence is slot p % page_size of page `pages[p // page_size]`."""
 
     pages: list[int] = field(default_factory=list)
     published: int = 0  # How many of the first pages are in the prefix cache. They are never written again.
+    page_size: int = PAGE_SIZE
 
 
 class PageAllocator:
@@ -30,7 +33,8 @@ class PageAllocator:
     page is always evicted before the one that it follows, and a page's number can stand for its whole prefix.
     """
 
-    def __init__(self, capacity: int, cache_limit: int = 0) -> None:
+    def __init__(self, capacity: int, cache_limit: int = 0, page_size: int = PAGE_SIZE) -> None:
+        self.page_size = page_size
         self.capacity = capacity
         self._cache_limit = cache_limit
         self._references: list[int] = []  # Of every page that has ever been given out.
@@ -49,7 +53,7 @@ class PageAllocator:
 
     def grow(self, table: PageTable, tokens: int) -> bool:
         """Make room for `tokens` positions in all. False, and no change, if too few pages are free or cached."""
-        missing = pages_for(tokens) - len(table.pages)
+        missing = pages_for(tokens, self.page_size) - len(table.pages)
         if missing <= 0:
             return True
         if missing > self.free + self.cached:
@@ -61,7 +65,7 @@ class PageAllocator:
 
     def shrink(self, table: PageTable, tokens: int) -> None:
         """Give back the pages that lie wholly beyond the first `tokens` positions."""
-        while len(table.pages) > pages_for(tokens):
+        while len(table.pages) > pages_for(tokens, self.page_size):
             page = table.pages.pop()
             self._references[page] -= 1
             if self._references[page]:
@@ -75,8 +79,8 @@ class PageAllocator:
 
     def look_up(self, tenant: str, tokens: Sequence[int], length: int) -> PageTable:
         """A table on the tenant's published pages for as many of the first `length` tokens as have any."""
-        table = PageTable()
-        while table.published < length // PAGE_SIZE:
+        table = PageTable(page_size=self.page_size)
+        while table.published < length // self.page_size:
             if (page := self._by_content.get(_next_content(table, tenant, tokens))) is None:
                 break
             self._references[page] += 1
@@ -87,7 +91,7 @@ class PageAllocator:
 
     def publish(self, table: PageTable, tenant: str, tokens: Sequence[int], length: int) -> None:
         """Offer the pages that the first `length` tokens fill to the tenant's other requests."""
-        while self._cache_limit and table.published < length // PAGE_SIZE:
+        while self._cache_limit and table.published < length // self.page_size:
             if (content := _next_content(table, tenant, tokens)) in self._by_content:
                 break
             page = table.pages[table.published]
@@ -114,5 +118,5 @@ class PageAllocator:
 
 
 def _next_content(table: PageTable, tenant: str, tokens: Sequence[int]) -> _Content:
-    start = table.published * PAGE_SIZE
-    return table.pages[table.published - 1] if start else tenant, tuple(tokens[start : start + PAGE_SIZE])
+    start = table.published * table.page_size
+    return table.pages[table.published - 1] if start else tenant, tuple(tokens[start : start + table.page_size])

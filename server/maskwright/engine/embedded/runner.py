@@ -61,5 +61,5 @@ class EagerRunner(Runner, Protocol):
     @property
     def bytes_per_token(self) -> int: ...
 
-    def size_pool(self, pages: int) -> None:
-        """Called once, with the most pages that will ever be in use."""
+    def size_pool(self, slots: int) -> None:
+        """Called once, with the most slots that will ever be in use."""

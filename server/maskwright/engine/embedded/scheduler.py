@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from maskwright.engine.embedded.pages import PAGE_SIZE, PageAllocator, PageTable
+from maskwright.engine.embedded.pages import PageAllocator, PageTable
 from maskwright.engine.embedded.runner import Chunk
 from maskwright.engine.embedded.sequence import Sequence
 
@@ -89,7 +89,7 @@ class Scheduler:
             if not self.pages.grow(sequence.table, len(sequence.tokens)):
                 self._release(sequence)
                 break
-            sequence.computed = sequence.table.published * PAGE_SIZE
+            sequence.computed = sequence.table.published * self.pages.page_size
             if sequence.cached_tokens is None:
                 sequence.cached_tokens = sequence.computed
                 self.prompt_tokens += sequence.prompt_length

@@ -2,8 +2,8 @@
 
 from maskwright.engine import sequence
 from maskwright.engine.embedded.pages import PageTable
-from maskwright.engine.embedded.sampling.draws import Draws
 from maskwright.engine.interface import Request
+from maskwright.engine.sampling.draws import Draws
 
 
 class Sequence(sequence.Sequence):

@@ -46,7 +46,7 @@ class StockRunner:
         width = heads * head_size if isinstance(heads, int) and isinstance(head_size, int) else config.hidden_size
         return int(2 * config.num_hidden_layers * width * self._model.dtype.itemsize)
 
-    def size_pool(self, pages: int) -> None:
+    def size_pool(self, slots: int) -> None:
         """The model allocates its caches itself."""
 
     @torch.inference_mode()

@@ -13,10 +13,10 @@ from vllm.sampling_params import SamplingParams
 from vllm.v1.request import Request as VllmRequest
 
 from maskwright.engine import sequence as shared
-from maskwright.engine.embedded.sampling.draws import Draws
-from maskwright.engine.embedded.scores import shifts
 from maskwright.engine.guide import Guide, Wanted
 from maskwright.engine.interface import Logprobs, Request, Stats
+from maskwright.engine.sampling.draws import Draws
+from maskwright.engine.sampling.scores import shifts
 from maskwright.engine.sequence import TOO_LITTLE_MEMORY, Advanced, Deliver, alone
 from maskwright.engine.vllm.orders import Order, Orders, Samples, guesses_of
 from maskwright.failures import Failure

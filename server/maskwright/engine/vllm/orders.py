@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from maskwright.engine.embedded.sampling.draws import Draw
-from maskwright.engine.embedded.scores import Shifts
 from maskwright.engine.interface import Logprobs
+from maskwright.engine.sampling.draws import Draw
+from maskwright.engine.sampling.scores import Shifts
 
 
 class Order(NamedTuple):

@@ -8,9 +8,9 @@ from vllm.utils.torch_utils import async_tensor_h2d
 from vllm.v1.worker.gpu.sample.output import SamplerOutput
 
 from maskwright.engine.devices import is_out_of_memory
-from maskwright.engine.embedded.sampling import make_sampler
-from maskwright.engine.embedded.scores import adjusted, logprobs
 from maskwright.engine.guide import Wanted
+from maskwright.engine.sampling import make_sampler
+from maskwright.engine.sampling.scores import adjusted, logprobs
 from maskwright.engine.vllm.orders import Orders, Samples, guesses_of
 
 

@@ -9,9 +9,9 @@ import triton
 import triton.language as tl
 from numpy.typing import NDArray
 
-from maskwright.engine.embedded.sampling.draws import LOGIT_LIMIT, Draw, uniform
-from maskwright.engine.embedded.sampling.mask_pool import MaskPool
-from maskwright.engine.embedded.sampling.portable import truncation_floors
+from maskwright.engine.sampling.draws import LOGIT_LIMIT, Draw, uniform
+from maskwright.engine.sampling.mask_pool import MaskPool
+from maskwright.engine.sampling.portable import truncation_floors
 
 BLOCK = 4096  # Tokens for one program.
 

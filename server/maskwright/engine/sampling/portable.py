@@ -7,7 +7,7 @@ import torch
 from numba import njit
 from numpy.typing import NDArray
 
-from maskwright.engine.embedded.sampling.draws import LOGIT_LIMIT, NO_TOKEN, Draw, uniform
+from maskwright.engine.sampling.draws import LOGIT_LIMIT, NO_TOKEN, Draw, uniform
 
 BLOCK_ROWS = 16  # Sampled together. This bounds the temporary tensors, and keeps them in a CPU's cache.
 _TRUNCATED_ROWS = 64  # Cut together on CUDA. A whole step's rows would take gigabytes, which the KV pool has.

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from maskwright.engine.embedded.sampling.draws import GREEDY, Draw, Sampler
-from maskwright.engine.embedded.sampling.portable import TorchSampler
+from maskwright.engine.sampling.draws import GREEDY, Draw, Sampler
+from maskwright.engine.sampling.portable import TorchSampler
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +56,6 @@ def make_sampler(device: torch.device, dtype: torch.dtype, width: int, max_rows:
 
 
 def _fused(device: torch.device, words: int, max_rows: int) -> Sampler:
-    from maskwright.engine.embedded.sampling.fused import FusedSampler
+    from maskwright.engine.sampling.fused import FusedSampler
 
     return FusedSampler(device, words, max_rows)

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from maskwright.engine.embedded.sampling.draws import LOGIT_LIMIT
-from maskwright.engine.embedded.sampling.portable import BLOCK_ROWS, masked
 from maskwright.engine.guide import Wanted
 from maskwright.engine.interface import Logprobs, Sampling
+from maskwright.engine.sampling.draws import LOGIT_LIMIT
+from maskwright.engine.sampling.portable import BLOCK_ROWS, masked
 from maskwright.engine.sequence import Turn
 
 
