@@ -22,6 +22,9 @@ PATTERNS = [
 def words():
     rng = random.Random(0)
     tokens = {bytes([byte]) for byte in range(256)}
+    tokens |= {
+        start + end for start in (b"", b"a", b"e.", b"\\", b'"') for end in (b'"', b'",', b'","', b'","a', b'"]')
+    }
     for _ in range(1500):
         common = rng.random() < 0.7
         tokens.add(b"".join(rng.choices(PIECES[:10] if common else PIECES, k=rng.randint(2, 8))))
@@ -30,6 +33,24 @@ def words():
 
 def accepted(matcher, vocabulary):
     return [token for token in range(vocabulary.size) if matcher.accept(token) and not matcher.rollback(1)]
+
+
+def walk(rng, grammar, words, opening, steps):
+    matcher = grammar.matcher()
+    assert all(matcher.accept(words.tokens.index(bytes([byte]))) for byte in opening)
+    for _ in range(steps):
+        tokens = allowed(matcher, words)
+        assert tokens == accepted(matcher, words)
+        matcher.accept(rng.choice(tokens))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_masks_in_large_enums_agree_with_accept(seed, words):
+    rng = random.Random(seed)
+    values = ["".join(rng.choices('aaabee."\\\né', k=rng.randrange(7))) for _ in range(rng.choice([20, 300]))]
+    items = {"enum": values} if seed % 3 else {"anyOf": [{"enum": values}, {"type": "string", "pattern": "^ab+$"}]}
+    schema = {"type": "array", "items": items, "minItems": 4, "uniqueItems": seed % 2 == 0}
+    walk(rng, compile_schema(schema, words, layout=rng.choice(["default", "compact"])), words, b"", 30)
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
@@ -43,9 +64,4 @@ def test_masks_under_patterns_agree_with_accept(pattern, words):
     ]
     for grammar, opening in zip(grammars, [b'"', b'["', b'{"', b""], strict=True):
         for _ in range(2):
-            matcher = grammar.matcher()
-            assert all(matcher.accept(words.tokens.index(bytes([byte]))) for byte in opening)
-            for _ in range(8):
-                tokens = allowed(matcher, words)
-                assert tokens == accepted(matcher, words)
-                matcher.accept(rng.choice(tokens))
+            walk(rng, grammar, words, opening, 8)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable
+from hashlib import sha256
 from itertools import accumulate
 
 import numpy as np
@@ -43,6 +44,7 @@ class Writer:
         self._offsets: dict[tuple[Dfa, int], int] = {}
         self._lexemes: dict[tuple[Language, int], int] = {}
         self._options: dict[Container, list[int]] = {}
+        self._has_large_table = False
 
     def copy(self) -> Writer:
         copy = Writer()
@@ -67,13 +69,17 @@ class Writer:
         code[p.TEXT] = len(code)
         for lexeme in self._lexemes.values():
             code[lexeme + p.AUTOMATON] += len(code) + len(self._text)
-        return np.concatenate([array("i", code), self._text, self._automata], dtype=np.int32)
+        words = array("i", code)
+        if self._has_large_table:
+            words[p.IDENTITY : p.HEADER] = array("i", sha256(words.tobytes() + self._text).digest()[:8])
+        return np.concatenate([words, self._text, self._automata], dtype=np.int32)
 
     def _value(self, value: Value) -> int:
         options: list[int] = []
         for mode, texts in value.scalars:
             opener = mode if mode in (p.BARE, p.RAW) else p.QUOTE
             if isinstance(texts, list):
+                self._has_large_table |= len(texts) >= p.LARGE_TABLE
                 options += (opener, 0, self._table([(text, 0) for text in texts]))
             else:
                 options += (opener, self._lexeme(texts, mode), 0)

@@ -6,6 +6,7 @@ from maskwright_grammars.machine import program as p
 from maskwright_grammars.machine import scans, seen
 from maskwright_grammars.machine import state as s
 from maskwright_grammars.machine import trie as t
+from maskwright_grammars.machine.containers import can_take
 from maskwright_grammars.machine.memory import Int32s, Words, inline, kernel
 from maskwright_grammars.machine.step import step
 from maskwright_grammars.machine.tokens import feed
@@ -45,6 +46,16 @@ def begin_mask(arena: Words, program: Words, vocabulary: Words, row: Int32s, sta
     arena[s.STARTED_FROM] = inside
 
 
+@inline
+def allow_inside(arena: Words, vocabulary: Words, row: Int32s, scan: int) -> None:
+    inside = vocabulary[scan + scans.ROW]
+    if inside and inside != arena[s.STARTED_FROM]:
+        for index in range(vocabulary[t.WORDS]):
+            row[np.uint64(index)] |= vocabulary[inside + index]
+    for index in range(vocabulary[scan + scans.INSIDE], vocabulary[scan + scans.INSIDE_END]):
+        allow(row, vocabulary[index])
+
+
 @kernel
 def apply_scans(arena: Words, program: Words, vocabulary: Words, row: Int32s, node: int, state: int) -> None:
     length, top = arena[state + s.LENGTH], arena[s.TOP]
@@ -53,17 +64,12 @@ def apply_scans(arena: Words, program: Words, vocabulary: Words, row: Int32s, no
         if not lexeme or _first_reader(arena, state, lexeme) != thread:
             continue
         scan = _scan_of(arena, program, vocabulary, node, state, thread)
-        inside = vocabulary[scan + scans.ROW]
-        if inside and inside != arena[s.STARTED_FROM]:
-            for index in range(vocabulary[t.WORDS]):
-                row[np.uint64(index)] |= vocabulary[inside + index]
-        for index in range(vocabulary[scan + scans.INSIDE], vocabulary[scan + scans.INSIDE_END]):
-            allow(row, vocabulary[index])
+        allow_inside(arena, vocabulary, row, scan)
         if vocabulary[scan + scans.ACCEPTING]:
             ending = _about_to_end(arena, program, state, lexeme, vocabulary[scan + scans.ACCEPTING])
             missing = program[lexeme + p.MIN_LENGTH] - length
             doubtful = _walk_exits(arena, program, vocabulary, row, scan, ending, missing)
-            _try_each(arena, program, vocabulary, row, doubtful, node, state)
+            try_each(arena, program, vocabulary, row, vocabulary[t.FOUND], doubtful, node, state)
             arena[s.TOP] = top
 
 
@@ -113,8 +119,9 @@ def _walk_exits(
         arena[visit + _NODE], arena[visit + _STATE], arena[visit + _BELOW] = sibling, state, below
         if not doubted and byte == p.COMMA and arena[after + s.SEEN] > ending:
             doubted = visit  # the unknown text has been remembered, and what it really is may leave fewer members
+        is_sure = not doubted or (doubted == visit and _has_endless_items(arena, program, ending, after))
         for pair in range(vocabulary[node + scans.PAIRS], vocabulary[node + scans.PAIRS_END], 2):
-            if doubted:
+            if not is_sure:
                 vocabulary[doubtful] = vocabulary[pair]
                 doubtful += 1
             elif vocabulary[pair + 1] >= missing:
@@ -124,9 +131,26 @@ def _walk_exits(
 
 
 @inline
-def _try_each(arena: Words, program: Words, vocabulary: Words, row: Int32s, end: int, node: int, state: int) -> None:
+def _has_endless_items(arena: Words, program: Words, ending: int, after: int) -> bool:
+    """Whether the string that was ending is an item, and after its comma any other string may be the next."""
+    thread = ending + s.STATE
+    edge = arena[thread + s.AT]
+    return (
+        arena[ending + s.CLOSER] == p.CLOSE_ARRAY
+        and arena[ending + s.DEPTH] == arena[after + s.DEPTH]
+        and program[arena[thread + s.READER] + p.ENDLESS] != 0
+        and s.has_thread(arena, after, program[edge + p.NEXT])
+        and can_take(arena, program, after, program[edge + p.NEXT], edge)
+    )
+
+
+@inline
+def try_each(
+    arena: Words, program: Words, vocabulary: Words, row: Int32s, start: int, end: int, node: int, state: int
+) -> None:
+    """Allow those of a list of tokens under the node whose remaining bytes the state takes."""
     top = arena[s.TOP]
-    for index in range(vocabulary[t.FOUND], end):
+    for index in range(start, end):
         first, last = t.bytes_of(vocabulary, vocabulary[index])
         if feed(arena, program, vocabulary, state, first + vocabulary[node + t.DEPTH], last):
             allow(row, vocabulary[index])

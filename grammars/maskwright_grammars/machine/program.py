@@ -10,7 +10,8 @@ from maskwright_grammars.machine.memory import Words, inline, kernel
 # The header.
 SPACING, ROOT, TEXT, VALUES = 1, 2, 3, 4
 LAST_RUN = 5  # its closing edge
-HEADER = 6
+IDENTITY = 6  # two words, like an automaton's DIGEST, if the program has a large table
+HEADER = 8
 COMPACT, SPACED, FLEXIBLE = 0, 1, 2
 MAX_GAP = 32  # whitespace bytes in a row under FLEXIBLE
 
@@ -38,6 +39,7 @@ OPTION = 3
 SPELLING, SPELLING_END = 0, 1  # offsets from TEXT
 OWNER = 2  # the edge that a name belongs to, or 0
 ENTRY = 3
+LARGE_TABLE = 16  # entries
 
 # A lexeme.
 AUTOMATON, MIN_LENGTH, MAX_LENGTH = 0, 1, 2

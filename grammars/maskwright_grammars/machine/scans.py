@@ -18,7 +18,7 @@ ROW = _REACH + 1  # the tokens inside, as a mask, if there are many
 INSIDE, INSIDE_END = ROW + 1, ROW + 2  # or as a list
 EXITS = ROW + 3  # the root of the exit trie
 ACCEPTING = ROW + 4  # some accepting state of the automaton, if that trie has tokens
-_SCAN = ROW + 5
+SCAN = ROW + 5
 
 # An exit node is a node of `seen`, and a range of pairs: a token, and how many characters it adds to the lexeme.
 PAIRS, PAIRS_END = seen.NODE, seen.NODE + 1
@@ -63,7 +63,7 @@ def _room_for_subtree(vocabulary: Words, node: int, free: int) -> int:
 
 @kernel
 def _scan(vocabulary: Words, program: Words, automaton: int, root: int, state: int, partial: int, room: int) -> int:
-    scan = memo.allocate(vocabulary, _SCAN)
+    scan = memo.allocate(vocabulary, SCAN)
     vocabulary[scan + EXITS] = memo.allocate(vocabulary, _EXIT)
     mode = program[automaton + p.MODE]
     escapes = mode != p.BARE and mode != p.RAW
@@ -71,9 +71,7 @@ def _scan(vocabulary: Words, program: Words, automaton: int, root: int, state: i
     free = 0 if partial else leeway.find_leeway(vocabulary, program, automaton, state)
     _set_level(vocabulary, path + root_depth * t.PATH_STEP, state, partial, 0, free)
     # Ranges of ORDER that are inside fill the scratch from its start, and triples for leaving tokens from its end.
-    inside = vocabulary[t.FOUND]
-    leaving = vocabulary[t.FOUND_END]
-    vocabulary[inside] = vocabulary[inside + 1] = vocabulary[t.ORDER]
+    inside, leaving = no_ranges(vocabulary), vocabulary[t.FOUND_END]
     reach, node, end = 0, root + t.NODE, vocabulary[root + t.AFTER]
     while node < end:
         byte, depth, after = vocabulary[node + t.BYTE], vocabulary[node + t.DEPTH], vocabulary[node + t.AFTER]
@@ -100,17 +98,32 @@ def _scan(vocabulary: Words, program: Words, automaton: int, root: int, state: i
             _set_level(vocabulary, level + t.PATH_STEP, state, partial, length, free)
             after = node + t.NODE
         reach = max(reach, length + needed)
-        first, last = vocabulary[node + t.FIRST], vocabulary[after + t.FIRST]
-        if first < last:
-            if first > vocabulary[inside + 1]:
-                inside += 2
-                vocabulary[inside] = first
-            vocabulary[inside + 1] = last
+        inside = add_range(vocabulary, inside, node, after)
         node = after
     vocabulary[scan + _REACH] = reach
     _store_leaving(vocabulary, scan, leaving)
-    _store_inside(vocabulary, scan, inside + 2)
+    store_inside(vocabulary, scan, inside)
     return scan
+
+
+@inline
+def no_ranges(vocabulary: Words) -> int:
+    """Begin the list of ranges with an empty one, and give its address."""
+    latest = vocabulary[t.FOUND]
+    vocabulary[latest] = vocabulary[latest + 1] = vocabulary[t.ORDER]
+    return latest
+
+
+@inline
+def add_range(vocabulary: Words, latest: int, node: int, after: int) -> int:
+    """Add the tokens of the nodes from `node` up to `after`, and give the address of the latest range."""
+    first, last = vocabulary[node + t.FIRST], vocabulary[after + t.FIRST]
+    if first < last:
+        if first > vocabulary[latest + 1]:
+            latest += 2
+            vocabulary[latest] = first
+        vocabulary[latest + 1] = last
+    return latest
 
 
 @kernel
@@ -157,9 +170,9 @@ def _flip(vocabulary: Words, row: int, first: int, last: int) -> None:
         vocabulary[row + (vocabulary[rank] >> 5)] ^= 1 << (vocabulary[rank] & 31)
 
 
-@inline
-def _store_inside(vocabulary: Words, scan: int, end: int) -> None:
-    ranges, count = range(vocabulary[t.FOUND], end, 2), 0
+@kernel
+def store_inside(vocabulary: Words, scan: int, latest: int) -> None:
+    ranges, count = range(vocabulary[t.FOUND], latest + 2, 2), 0
     for at in ranges:
         count += vocabulary[at + 1] - vocabulary[at]
     if count <= vocabulary[t.WORDS] // 16:  # beyond this, setting bits costs more than merging a row
@@ -179,4 +192,4 @@ def _store_inside(vocabulary: Words, scan: int, end: int) -> None:
     for index in range(vocabulary[t.WORDS]):
         vocabulary[row + index] = vocabulary[every + index]
     for at in ranges:
-        _flip(vocabulary, row, vocabulary[at + 1], vocabulary[at + 2] if at + 2 < end else order_end)
+        _flip(vocabulary, row, vocabulary[at + 1], vocabulary[at + 2] if at < latest else order_end)

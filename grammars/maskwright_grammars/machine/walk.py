@@ -14,6 +14,7 @@ from maskwright_grammars.machine.lexemes import allow, apply_scans, begin_mask
 from maskwright_grammars.machine.memory import Int32s, Words, entry, inline, kernel, words
 from maskwright_grammars.machine.scalars import begin_scalar
 from maskwright_grammars.machine.step import ends_scalar, is_complete, step
+from maskwright_grammars.machine.tables import apply_table_scan, is_in_large_table
 from maskwright_grammars.machine.tokens import restore
 from maskwright_grammars.machine.viability import is_guarded, is_viable, next_cursor
 
@@ -133,6 +134,10 @@ def _push_once(arena: Words, vocabulary: Words, first: int, child: int, state: i
 def _expand_scalar(
     arena: Words, program: Words, vocabulary: Words, row: Int32s, node: int, state: int, scanned: bool, visit: int
 ) -> int:
+    if is_in_large_table(arena, state):
+        apply_table_scan(arena, program, vocabulary, row, node, state)
+        return visit if arena[state + s.PARTIAL] else _try(arena, vocabulary, node, p.QUOTE, state, False, visit)
+
     has_lexeme = endless = False
     for thread in s.threads(arena, state):
         lexeme = arena[thread + s.READER]
