@@ -1,3 +1,3 @@
-from maskwright.cli import app
+from maskwright.cli import main
 
-app(prog_name="maskwright")
+main()

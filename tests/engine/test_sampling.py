@@ -124,8 +124,7 @@ def test_the_pool_gives_the_right_rows_as_it_fills_and_starts_again(monkeypatch)
     one_bit = pack(np.eye(160, dtype=bool))
     known = np.concatenate([one_bit, ~one_bit, np.zeros((1, 5), np.int32)])
     for _ in range(200):
-        masks, slots = rng.choice(known, 16), np.empty(16, np.int64)
-        pool.place(masks, slots)
+        slots = pool.place(masks := rng.choice(known, 16))
         assert (pool.rows.cpu().numpy()[slots] == masks).all()
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -13,6 +12,7 @@ from typer.testing import CliRunner
 
 from maskwright.cli import app
 from maskwright.engine import Catalogue
+from maskwright.failures import Failure
 
 ROOT = Path(__file__).parents[2]
 DOCKERFILE = (ROOT / "Dockerfile.gpu").read_text()
@@ -48,11 +48,12 @@ def test_all_that_the_wheel_needs_is_copied():
     assert copied == set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU sed")
-def test_every_shipped_model_is_put_on_vllm(tmp_path):
-    shutil.copy(ROOT / "models.yaml", tmp_path)
-    subprocess.run(found(r"^RUN (sed .*? models.yaml)"), shell=True, cwd=tmp_path, check=True)
-    assert {spec.runtime for spec in Catalogue.load(tmp_path / "models.yaml").models.values()} == {"vllm"}
+def test_every_model_is_put_on_vllm(monkeypatch):
+    monkeypatch.setenv("MASKWRIGHT_RUNTIME", found(r"MASKWRIGHT_RUNTIME=(\w+)"))
+    assert {Catalogue.load().resolve(name).runtime for name in ("qwen3-4b", "owner/name")} == {"vllm"}
+    monkeypatch.setenv("MASKWRIGHT_RUNTIME", "gpu")
+    with pytest.raises(Failure, match="MASKWRIGHT_RUNTIME must be embedded or vllm"):
+        Catalogue.load()
 
 
 @pytest.mark.parametrize("key", [None, "", " "])
@@ -63,5 +64,6 @@ def test_the_entry_point_needs_a_key(key):
 
 
 def test_the_build_compiles_every_kernel():
-    script = found(r"<<'PYTHON'\n(.*?)^PYTHON") + UNLOADED
+    module = found(r"python3 -m (maskwright\S+)")
+    script = f"import runpy; runpy.run_module({module!r}, run_name='__main__'){UNLOADED}"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []

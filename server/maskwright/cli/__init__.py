@@ -1,5 +1,8 @@
 """The command line. Each command imports what is heavy only when it runs, so that help comes at once."""
 
+import atexit
+import gc
+
 import typer
 
 import maskwright_bench.cli
@@ -24,3 +27,10 @@ app.command()(check)
 app.command()(failures)
 app.command()(replay)
 app.add_typer(maskwright_bench.cli.app, name="bench")
+
+
+def main() -> None:
+    # Torch and transformers hold a million objects, and each pass over them all stalls the start, a step or the exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+    app(prog_name="maskwright")

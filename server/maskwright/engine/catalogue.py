@@ -7,7 +7,7 @@ import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast, get_args
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, ValidationInfo, field_validator
@@ -17,6 +17,7 @@ from maskwright.failures import Failure
 
 FILE_NAME = "models.yaml"
 PATH_VARIABLE = "MASKWRIGHT_MODELS"
+RUNTIME_VARIABLE = "MASKWRIGHT_RUNTIME"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 _Text = Annotated[str, Field(min_length=1)]
@@ -32,6 +33,14 @@ _VLLM_KEYS = (
 )
 _TRUSTED_KEYS = {"trust_remote_code": "allow remote code", "vllm_arguments": "set these, since some name code to run"}
 DeviceType = Literal["cuda", "mps", "cpu"]
+Runtime = Literal["embedded", "vllm"]
+
+
+def _default_runtime() -> Runtime:
+    name = os.environ.get(RUNTIME_VARIABLE) or "embedded"
+    if name not in get_args(Runtime):
+        raise Failure("invalid_option", f"{RUNTIME_VARIABLE} must be {' or '.join(get_args(Runtime))}, not {name!r}.")
+    return cast(Runtime, name)
 
 
 class _Entry(BaseModel):
@@ -41,7 +50,7 @@ class _Entry(BaseModel):
     revision: _Text | None = None
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     context_length: Annotated[int, Field(ge=2)] | None = None
-    runtime: Literal["embedded", "vllm"] = "embedded"
+    runtime: Runtime = Field(default_factory=_default_runtime)
     aliases: tuple[_Text, ...] = ()
     trust_remote_code: StrictBool = False
     tensor_parallel: _Count = 1

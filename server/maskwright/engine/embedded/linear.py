@@ -32,7 +32,8 @@ class PackedLinear(Module):
 
     def __init__(self, *linears: Linear) -> None:
         super().__init__()
-        weight = torch.cat([linear.weight.detach() for linear in linears])
+        weights = [linear.weight.detach() for linear in linears]
+        weight = torch.cat(weights) if len(weights) > 1 else weights[0]
         self._packed = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
         self._bias = None if linears[0].bias is None else torch.cat([linear.bias.detach() for linear in linears])
         self._linears = linears

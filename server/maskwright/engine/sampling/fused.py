@@ -72,7 +72,7 @@ class FusedSampler:
     def stage(self, masks: NDArray[np.int32], draws: Sequence[Draw]) -> None:
         """The host's part, which overlaps the forward pass."""
         staged = self._staged[: len(draws)]
-        self.pool.place(masks, staged[:, _SLOT])
+        staged[:, _SLOT] = self.pool.place(masks)
         staged[:, _BEST] = _NO_CANDIDATE
         staged[:, _KEY] = [draw.key for draw in draws]
         staged.view(np.float32)[:, 2 * _TEMPERATURE] = [draw.temperature for draw in draws]

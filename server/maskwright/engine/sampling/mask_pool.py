@@ -25,14 +25,16 @@ class MaskPool:
         self._salt = np.random.default_rng().integers(1 << 32, size=words + 1, dtype=np.uint32)
         self._index = np.zeros((1 << (2 * capacity).bit_length(), 2), np.uint64)  # Hash, or 0 if vacant; slot.
 
-    def place(self, masks: NDArray[np.int32], slots: NDArray[np.int64]) -> None:
-        """Write each mask's row number to `slots`. The upload must have finished before the next call."""
+    def place(self, masks: NDArray[np.int32]) -> NDArray[np.int64]:
+        """Each mask's row number. The upload must have finished before the next call."""
         if self.used + len(masks) > len(self.rows):
             self._index[:] = 0
             self.used = 0
+        slots = np.empty(len(masks), np.int64)
         if new := _look_up(masks, self._salt, self._index, self.used, slots, self._staged):
             self.rows[self.used : self.used + new].copy_(self._staging[:new], non_blocking=True)
             self.used += new
+        return slots
 
 
 @njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
