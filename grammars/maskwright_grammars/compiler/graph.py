@@ -35,7 +35,8 @@ class Value:
     height: int = UNBOUNDED  # the least nesting of any value; UNBOUNDED if there is none
 
 
-class Member(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Member:
     key: bytes | Language | None  # a name as it is written, the keys that are no name, or None for an item
     value: Value
     target: Run  # continued at the next slot, or from a last slot at its last

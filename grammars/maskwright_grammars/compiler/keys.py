@@ -7,7 +7,7 @@ from maskwright_grammars.automata.language import Language
 from maskwright_grammars.compiler.spelling import string_lexeme
 from maskwright_grammars.limits import spend
 from maskwright_grammars.schema.algebra import meet_languages
-from maskwright_grammars.schema.forms import ANY_TEXT, NEVER, Conjunction, Form, Objects, Rule, Strings, both
+from maskwright_grammars.schema.forms import ANY_TEXT, ANYTHING, NEVER, Conjunction, Form, Objects, Rule, Strings, both
 
 
 class Region(NamedTuple):
@@ -28,6 +28,8 @@ def special_names(objects: Objects, allowed: Form, wanted: Sequence[Rule]) -> se
 
 def regions(objects: Objects, allowed: Form, wanted: Sequence[Rule], names: Iterable[str]) -> list[Region]:
     """The keys that are none of the names. A language may still match names if it can always go on past them."""
+    if not objects.rules and not wanted and allowed is ANYTHING:
+        return [Region(ANY_TEXT, (), ())]
     found = [Region(language, (), ()) for language in _split(ANY_TEXT, allowed)[0]]
     for rule in (*objects.rules, *wanted):
         if not rule.keys.strings:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from maskwright_grammars.automata.language import Language
@@ -23,7 +24,8 @@ _Wants = frozenset[int]
 _TOO_MANY = "its objects come in too many variations"
 
 
-class _Key(NamedTuple):
+@dataclass(slots=True)
+class _Key:
     text: bytes | Language
     value: Conjunction
     offers: Sequence[Rule] = ()  # the wanted rules that cover the key
@@ -33,17 +35,33 @@ class _Key(NamedTuple):
     chooses: bool = True
 
 
-def plan_object(planner: Planner, objects: Objects, spelling: Spelling) -> Container | None:
-    algebra = planner.algebra
-    if max(objects.least, len(objects.required)) > objects.most:
-        return None
+class _Wanted(NamedTuple):
+    """What an object's required members leave unmet."""
+
+    wants: list[frozenset[Rule]]
+    rules: list[Rule]
+    by_pattern: list[Rule]
+    by_name: dict[Scalar, list[Rule]]
+
+
+_NO_WANTS = _Wanted([], [], [], {})
+
+
+def _wants_of(algebra: Algebra, objects: Objects) -> _Wanted:
     wants = [frozenset(rules) for rules in objects.wanted if not algebra.requires_one(objects, rules)]
     wanted = list(dict.fromkeys(rule for rules in objects.wanted if frozenset(rules) in wants for rule in rules))
-    by_pattern = [rule for rule in wanted if rule.keys.strings]
     by_name: dict[Scalar, list[Rule]] = defaultdict(list)
     for rule in wanted:
         for named in () if rule.keys.strings else rule.keys.values:
             by_name[named].append(rule)
+    return _Wanted(wants, wanted, [rule for rule in wanted if rule.keys.strings], by_name)
+
+
+def plan_object(planner: Planner, objects: Objects, spelling: Spelling) -> Container | None:
+    algebra = planner.algebra
+    if max(objects.least, len(objects.required)) > objects.most:
+        return None
+    wants, wanted, by_pattern, by_name = _wants_of(algebra, objects) if objects.wanted else _NO_WANTS
     allowed = algebra.form(objects.names)
     spend(len(wanted) + len(objects.properties) * (len(objects.rules) + len(by_pattern)) // 2, _TOO_MANY)
 
@@ -61,11 +79,11 @@ def plan_object(planner: Planner, objects: Objects, spelling: Spelling) -> Conta
         others = sorted(special_names(objects, allowed, wanted).difference(declared))
         for name in others:
             # A named key may come anywhere among the additional ones, unless its place or its value matters.
-            other = key(name)._replace(unique=True)
+            other = replace(key(name), unique=True)
             if spelling or other.offers:
                 ordered[name] = other
             if not spelling:
-                last.append(other._replace(room=0 if other.offers else 1, chooses=False))
+                last.append(replace(other, room=0 if other.offers else 1, chooses=False))
         if spelling < Spelling.SHARED:
             for language, value, offers in regions(objects, allowed, wanted, [*declared, *others]):
                 room = UNBOUNDED if language is ANY_TEXT else language.count(UNBOUNDED if wants else objects.least)
@@ -79,7 +97,7 @@ def plan_object(planner: Planner, objects: Objects, spelling: Spelling) -> Conta
     essential = None
     if not wants and objects.least <= len(objects.required):
         essential = [planner.value(ordered[name].value, spelling) for name in objects.required]
-    has_regions = any(isinstance(other.text, Language) for other in last)
+    has_regions = last and isinstance(last[-1].text, Language)
     names = [each.text for each in (*ordered.values(), *last) if isinstance(each.text, bytes)] if has_regions else []
     return Container(OPEN_OBJECT, objects, runs, objects.least, objects.most, essential, names)
 

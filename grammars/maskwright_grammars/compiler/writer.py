@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from array import array
+import sys
 from collections.abc import Iterable
 from hashlib import sha256
 from itertools import accumulate
+from struct import pack
 
 import numpy as np
 
@@ -20,9 +21,11 @@ from maskwright_grammars.machine import program as p
 from maskwright_grammars.machine.memory import Int32s
 from maskwright_grammars.schema.forms import ANY_TEXT
 
+_A_WORD_A_CHARACTER = f"utf-32-{sys.byteorder[0]}e"
 
-@memoised(32, lambda words, *_: words.nbytes)
-def automaton_words(dfa: Dfa, mode: int) -> Int32s:
+
+@memoised(32, lambda words, *_: len(words))
+def automaton_words(dfa: Dfa, mode: int) -> bytes:
     columns = dfa.classes + 1
     width = 1 + dfa.table.shape[1]
     touched = bands.of_classes(dfa.bounds, dfa.classes, width - 1)
@@ -32,7 +35,9 @@ def automaton_words(dfa: Dfa, mode: int) -> Int32s:
     header = [*digest, mode, first_state + width, len(columns), width, first_bands]
     ascii_columns = columns[np.searchsorted(dfa.bounds, np.arange(128), "right") - 1]
     states = np.column_stack((dfa.shortest, first_state + width * dfa.table))
-    return np.concatenate((header, ascii_columns, dfa.bounds, columns, touched, states.ravel()), dtype=np.int32)
+    return np.concatenate(
+        (header, ascii_columns, dfa.bounds, columns, touched, states.ravel()), dtype=np.int32
+    ).tobytes()
 
 
 class Writer:
@@ -40,7 +45,8 @@ class Writer:
         self._code = [0] * (p.HEADER + p.EDGE)  # the header, and the edge that takes the document
         self._values: list[int] = []
         self._text = bytearray()
-        self._automata = array("i")
+        self._automata: list[bytes] = []
+        self._automata_words = 0
         self._offsets: dict[tuple[Dfa, int], int] = {}
         self._lexemes: dict[tuple[Language, int], int] = {}
         self._options: dict[Container, list[int]] = {}
@@ -49,8 +55,8 @@ class Writer:
     def copy(self) -> Writer:
         copy = Writer()
         copy._code, copy._values, copy._text = self._code.copy(), self._values.copy(), self._text.copy()
-        copy._automata, copy._lexemes = self._automata[:], self._lexemes.copy()
-        copy._offsets = self._offsets.copy()
+        copy._automata, copy._lexemes = self._automata.copy(), self._lexemes.copy()
+        copy._offsets, copy._automata_words = self._offsets.copy(), self._automata_words
         return copy
 
     def write(self, values: Iterable[Value]) -> None:
@@ -67,12 +73,14 @@ class Writer:
         )
         code += self._values
         code[p.TEXT] = len(code)
+        first_automaton = len(code) + len(self._text)
         for lexeme in self._lexemes.values():
-            code[lexeme + p.AUTOMATON] += len(code) + len(self._text)
-        words = array("i", code)
+            code[lexeme + p.AUTOMATON] += first_automaton
+        words = bytearray(pack(f"{len(code)}i", *code))
+        words += self._text.decode("latin-1").encode(_A_WORD_A_CHARACTER)
         if self._has_large_table:
-            words[p.IDENTITY : p.HEADER] = array("i", sha256(words.tobytes() + self._text).digest()[:8])
-        return np.concatenate([words, self._text, self._automata], dtype=np.int32)
+            words[4 * p.IDENTITY : 4 * p.HEADER] = sha256(words).digest()[:8]
+        return np.frombuffer(bytearray().join((words, *self._automata)), np.int32)
 
     def _value(self, value: Value) -> int:
         options: list[int] = []
@@ -96,8 +104,9 @@ class Writer:
         if address == len(self._code):
             is_endless = language.dfa == ANY_TEXT.dfa and language.max_length == UNBOUNDED
             if (language.dfa, mode) not in self._offsets:
-                self._offsets[language.dfa, mode] = len(self._automata)
-                self._automata.frombytes(automaton_words(language.dfa, mode).tobytes())
+                self._offsets[language.dfa, mode] = self._automata_words
+                self._automata.append(automaton_words(language.dfa, mode))
+                self._automata_words += len(self._automata[-1]) // 4
             offset = self._offsets[language.dfa, mode]
             self._code += (offset, language.min_length, min(language.max_length, UNBOUNDED - 1), is_endless)
         return address
@@ -136,26 +145,29 @@ class Writer:
     def _run(self, container: Container, run: Run, reached: dict[Run, Reach], positions: dict[Run, list[int]]) -> int:
         """Write the run's edges and its table of names, and give its closing edge."""
         code, (slots, _, room) = self._code, reached[run]
-        regions = {m.key: -self._lexeme(m.key, p.CANONICAL) for m in slots[-1] if isinstance(m.key, Language)}
+        lexemes = [-self._lexeme(m.key, p.CANONICAL) for m in slots[-1] if isinstance(m.key, Language)]
+        regions = iter(lexemes)
         positions[run] = starts = list(accumulate([p.EDGE * len(slot) for slot in slots], initial=len(code)))
         first, close = starts[0], starts.pop()
         least, most, last = container.least, container.most, len(slots) - 1
         entries = []
         for index, slot in enumerate(slots):
             following, low = (-1, least - room[-1]) if index == last else (index + 1, least - 1 - room[index + 1])
-            for key, value, target, unique, _ in slot:
-                if isinstance(key, bytes):
+            for member in slot:
+                key, value, target, region = member.key, member.value, member.target, 0
+                if type(key) is bytes:
                     entries.append((key, len(code)))
-                region = regions[key] if isinstance(key, Language) else 0
+                elif key is not None:
+                    region = next(regions)
                 high = most - 1 - reached[target].needed[following]
                 after = positions[target][following]
-                code += (region, first, low, high, value.height, value.index, after, unique, close)
+                code += (region, first, low, high, value.height, value.index, after, member.unique, close)
             if index < last and run.required[index]:
                 first = starts[index + 1]
         low = least if run.closes else UNBOUNDED
         code += (close + p.EDGE, first, low, most, 0, 0, code[p.LAST_RUN], starts[0], close)
         code[p.LAST_RUN] = close
-        if regions:
+        if lexemes:
             entries += [(name, 0) for name in set(container.names).difference([name for name, _ in entries])]
         entry = self._table(entries) + 1
         for _, edge in entries:

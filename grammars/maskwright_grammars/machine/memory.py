@@ -38,16 +38,17 @@ class Words(Protocol):
     def __setitem__(self, index: int, value: int, /) -> None: ...
 
 
-def address_of(array: Int32s) -> int:
-    """Write the array's size into it and give its address, which is valid while the array lives."""
-    array[SIZE] = len(array)
-    return array.ctypes.data
-
-
 def entry(function: _F) -> _F:
     """A kernel that Python calls. It keeps the GIL, which is also what guards a vocabulary's shared scans."""
     function.__qualname__ += f"_{_SOURCES}"  # names the cache, which by itself notices changes only in this one file
     return cast(_F, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+@entry
+def address_of(array: Int32s) -> int:
+    """Write the array's size into it and give its address, which is valid while the array lives."""
+    array[SIZE] = len(array)
+    return array.ctypes.data
 
 
 class _Callee(CPUDispatcher):  # type: ignore[misc]

@@ -32,20 +32,18 @@ def _hold(site: Site, form: Form) -> Form:
     keywords = site.keywords
     properties = {name: site.holds(schema) for name, schema in keywords.get("properties", {}).items()}
     grant(STEPS_A_KEY * (len(properties) + 4))
-    patterns = key_patterns(site)
-    rules = [
-        Rule(Form(strings=(Strings(pattern.possible),)), value)
-        for source, pattern in patterns.items()
-        if (value := site.holds(keywords["patternProperties"][source]))
-    ]
-    if value := site.holds(keywords.get("additionalProperties", True)):
+    patterns, rules = key_patterns(site), []
+    for source, pattern in patterns.items():
+        if value := site.holds(keywords["patternProperties"][source]):
+            rules.append(Rule(Form(strings=(Strings(pattern.possible),)), value))
+    if "additionalProperties" in keywords and (value := site.holds(keywords["additionalProperties"])):
         rules.append(Rule(other_keys(site.algebra, properties, patterns.values(), surely=False), value))
     least, most = site.bounds("minProperties", "maxProperties")
     objects = Objects(
         properties,
         dict.fromkeys(keywords.get("required", ())),
         rules=tuple(rules),
-        names=site.holds(keywords.get("propertyNames", True)),
+        names=site.holds(keywords["propertyNames"]) if "propertyNames" in keywords else (),
         least=least,
         most=most,
         lists_keys="properties" in keywords,

@@ -15,6 +15,7 @@ from maskwright_grammars.schema.site import Site
 # This order is the order of keys in an object. It also puts unions late, where most is known about their branches.
 _FAMILIES = (*scalars.FAMILIES, arrays.FAMILY, objects.FAMILY, *applicators.FAMILIES, *unevaluated.FAMILIES)
 _RANKS = {keyword: rank for rank, family in enumerate(_FAMILIES) for keyword in family.keywords.split()}
+_ONLY_REF = frozenset(["$ref"])
 PLAIN_TYPES = {name: (Term.of(form),) for name, form in scalars.OF_TYPE.items()}
 
 
@@ -43,14 +44,13 @@ class Reader:
         return terms
 
     def site(self, schema: dict[str, Any], scope: Scope) -> Site:
-        if "$ref" in schema and scope.dialect.is_legacy:
-            keywords = {"$ref": schema["$ref"]}
-        else:
-            keywords = {keyword: value for keyword, value in schema.items() if keyword in scope.dialect.keywords}
-        for keyword, value in keywords.items():
-            is_well_formed, shape = SHAPES[keyword]
-            if not is_well_formed(value):
-                raise self.error(f"{keyword} must be {shape}", schema, keyword)
+        keywords, known = {}, _ONLY_REF if "$ref" in schema and scope.dialect.is_legacy else scope.dialect.keywords
+        for keyword in schema:
+            if keyword in known:
+                is_well_formed, shape = SHAPES[keyword]
+                keywords[keyword] = schema[keyword]
+                if not is_well_formed(schema[keyword]):
+                    raise self.error(f"{keyword} must be {shape}", schema, keyword)
         return Site(self, self.algebra, scope, schema, keywords)
 
     def error(self, reason: str, schema: object, keyword: str | None = None) -> SchemaError:
@@ -64,7 +64,7 @@ class Reader:
 
     def _expand(self, schema: dict[str, Any], scope: Scope, holds: bool) -> Form:
         site = self.site(schema, scope)
-        ranks = sorted({_RANKS[keyword] for keyword in site.keywords})
+        ranks = sorted(set(map(_RANKS.__getitem__, site.keywords)))
         rank = ranks[0]
         try:
             form, failures = ANYTHING, []

@@ -40,6 +40,8 @@ class Site:
 
     def bounds(self, least: str, most: str) -> tuple[int, int]:
         """A pair of counts. No document reaches UNBOUNDED, so a larger maximum is none at all."""
+        if least not in self.keywords and most not in self.keywords:
+            return 0, UNBOUNDED
         low = int(self.keywords.get(least, 0))
         if low >= UNBOUNDED // 2:
             raise self.reader.error(f"{least} must be below {UNBOUNDED // 2:,}", self.schema, least)
