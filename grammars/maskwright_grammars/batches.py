@@ -33,9 +33,10 @@ def fill_masks(
         raise ValueError("each matcher needs its list of guesses, a row, and another row for each guess")
 
     text, spans = np.empty((first_rows[-1], forced_bytes), np.uint8), np.zeros((first_rows[-1], 2), np.int64)
-    addresses = [matcher.addresses if type(matcher) is ProgramMatcher else _FOREIGN for matcher in matchers]
     progress = np.zeros(2, np.int64)
     while True:
+        # Read afresh, since a matcher that has moved to make room may stand in the list more than once.
+        addresses = [matcher.addresses if type(matcher) is ProgramMatcher else _FOREIGN for matcher in matchers]
         try:
             if fill_batch(_table(addresses), first_rows, tokens, rows, text, spans, progress):
                 break
@@ -47,14 +48,14 @@ def fill_masks(
                 raise
             assert isinstance(matcher, ProgramMatcher)
             matcher.make_room(error)
-            addresses[progress[MATCHER]] = matcher.addresses
 
     flat = text.tobytes()
     texts = [flat[start:end] for start, end in spans.tolist()] if forced_bytes else []
     for index in range(len(matchers)) if _FOREIGN in addresses else ():
         if addresses[index] is _FOREIGN:
             own = slice(first_rows[index], first_rows[index + 1])
-            texts[own] = _fill_in_turn(matchers[index], rows[own], guesses[index] if guesses else (), forced_bytes)
+            path = () if guesses is None else guesses[index]
+            texts[own] = _fill_in_turn(matchers[index], rows[own], path, forced_bytes)
     return texts
 
 

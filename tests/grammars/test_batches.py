@@ -57,6 +57,20 @@ def test_a_batch_gives_what_single_calls_give_and_moves_no_matcher(limit, monkey
     assert (rows[: len(matchers)] == [own[0] for own in expected]).all()
 
 
+def test_a_matcher_may_come_twice_even_if_it_outgrows_its_memory():
+    matcher, guesses = compile_schema({"type": "string"}, BYTES).matcher(), b'"' + b"a" * 2000
+    rows = np.empty((2, 1 + len(guesses), BYTES.words), np.int32)
+    fill_masks([matcher] * 2, rows.reshape(-1, BYTES.words), [guesses] * 2)
+    assert (rows[0] == rows[1]).all() and allowed(matcher) == [ord('"')]
+
+
+@pytest.mark.parametrize("wrap", [Foreign, lambda matcher: matcher])
+def test_guesses_may_be_an_array(wrap):
+    matchers = [wrap(compile_schema({"const": 12}, BYTES).matcher()) for _ in range(2)]
+    rows, guesses = np.empty((4, BYTES.words), np.int32), np.full((2, 1), ord("1"))
+    assert fill_masks(matchers, rows, guesses, forced_bytes=4) == [b"12", b"2"] * 2
+
+
 @pytest.mark.parametrize("wrap", [Foreign, lambda matcher: matcher])
 def test_a_guess_that_is_not_allowed_is_refused_and_moves_no_matcher(wrap):
     matcher = wrap(compile_schema({"type": "array"}, BYTES).matcher())
