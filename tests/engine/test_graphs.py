@@ -13,7 +13,7 @@ import torch
 from maskwright.engine.embedded import check
 from maskwright.engine.embedded.check import Probe, choose_runner, with_graphs
 from maskwright.engine.embedded.packed import PackedRunner
-from maskwright.engine.embedded.pages import PageTable
+from maskwright.engine.embedded.pages import PAGE_SIZE, PageTable
 from maskwright.engine.embedded.runner import Chunk, Limits
 from tests.engine.tiny import WIDTH, tiny_model
 
@@ -29,7 +29,7 @@ def runners(kind="llama", **changes):
     model = tiny_model(kind, **changes).to(DEVICE)
     probe = Probe(model)
     packed = choose_runner(model, probe, 256)
-    packed.size_pool(LIMITS.pages)
+    packed.size_pool((LIMITS.pages + 1) * PAGE_SIZE)
     return with_graphs(model, probe, packed, LIMITS), packed
 
 

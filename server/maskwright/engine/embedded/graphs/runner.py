@@ -95,9 +95,8 @@ class GraphRunner:
     @torch.inference_mode()
     def __init__(self, model: PreTrainedModel, layers: Layers, limits: Limits) -> None:
         """`layers` are those of a packed runner that has passed the check, and whose pool has been sized."""
-        for layer in layers:
-            for pool in layer:
-                pool.grow(pool.limit)
+        slots = min(len(pool.states) for layer in layers for pool in layer)
+        assert slots >= (limits.pages + 1) * PAGE_SIZE, "the kernels check no bounds, and the pool is too small"
         self._model = model
         self._layers = layers
         self._buffers = Buffers(model.device, limits)
