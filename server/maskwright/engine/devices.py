@@ -33,7 +33,17 @@ def free_memory(device: torch.device) -> int:
         return torch.cuda.mem_get_info(device)[0]
     if device.type == "mps":
         return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
-    return min([psutil.virtual_memory().available, *cgroup_headroom(Path("/"))])
+    return min([psutil.virtual_memory().available, *cgroup_headroom(Path("/")), *_ulimit_headroom()])
+
+
+def _ulimit_headroom() -> Iterator[int]:
+    """The bytes left under `ulimit -v` and `ulimit -d`, which count memory before it is written."""
+    if psutil.LINUX:
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, usage in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                yield limit - usage
 
 
 def cgroup_headroom(root: Path) -> Iterator[int]:

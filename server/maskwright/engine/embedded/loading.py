@@ -28,7 +28,7 @@ D = TypeVar("D", bound=Decoder)
 TOKEN_BUDGETS = {"cuda": 2048, "mps": 512, "cpu": 512}
 # The most that the KV pool takes of the memory left after the weights. A CPU and MPS share theirs with other programs.
 POOL_SHARES = {"cuda": 0.8, "mps": 0.5, "cpu": 0.5}
-# Tokens of finished requests that stay cached where the pool grows with use. On CUDA any spare page does.
+# Tokens of finished requests that stay cached where pages take memory only once used. On CUDA any spare page does.
 CACHED_TOKENS = 8192
 # Tokens, for a model whose configuration states no limit.
 FALLBACK_CONTEXT_LENGTH = 2048

@@ -4,7 +4,7 @@ import torch
 
 
 class Pool:
-    """[slots, heads, head size]. It grows with use."""
+    """[slots, heads, head size]. On MPS it grows with use; elsewhere it is sized once, at load."""
 
     def __init__(self, like: torch.Tensor) -> None:
         self.states = like.new_empty((0, *like.shape[1:]))
