@@ -25,6 +25,14 @@ PACKED = {
     "phi3": {},
     "gpt2": {},
 }
+STRETCHED = {"rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 64}
+LLAMA3 = {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0, **STRETCHED}
+VARIANTS = [  # Of the layers that a CPU fuses.
+    ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True, "rope_parameters": LLAMA3}),
+    ("mistral", {"head_dim": 6, "num_key_value_heads": 1, "sliding_window": None, "hidden_act": "gelu"}),
+    ("qwen2", {"use_sliding_window": True, "sliding_window": 50, "layer_types": MIXED, "head_dim": 6}),
+    ("qwen3", {"attention_bias": True, "head_dim": 20, "rope_parameters": {"rope_type": "yarn", **STRETCHED}}),
+]
 STOCK = {
     "gemma2": {"attn_logit_softcapping": 0.5, "sliding_window": 8},
     "lfm2": {"layer_types": ["conv", "full_attention"]},
@@ -40,9 +48,9 @@ def choose_runner(model):
     return check.choose_runner(model, check.Probe(model), 256)
 
 
-@pytest.mark.parametrize("kind", PACKED | STOCK)
-def test_any_schedule_gives_the_logits_of_the_plain_forward_pass(kind, caplog):
-    model, rng = tiny_model(kind, **(PACKED | STOCK)[kind]), random.Random(kind)
+@pytest.mark.parametrize(("kind", "changes"), [*PACKED.items(), *VARIANTS, *STOCK.items()])
+def test_any_schedule_gives_the_logits_of_the_plain_forward_pass(kind, changes, caplog):
+    model, rng = tiny_model(kind, **changes), random.Random(kind)
     texts = [rng.choices(range(WIDTH), k=length) for length in (3, 17, 70, 140)]
     for weights in model.parameters():
         if weights.ndim == 1:  # Norms start as ones and biases as zeros, which would hide a mix-up.
@@ -157,6 +165,21 @@ def test_tuned_layers_that_fail_the_check_are_put_back(monkeypatch, caplog):
     model = tiny_model()
     weights = {name: weight.clone() for name, weight in model.state_dict().items()}
     monkeypatch.setattr(tuning.RMSNorm, "forward", lambda norm, states: states)
+    assert isinstance(choose_runner(model), PackedRunner)
+    assert "keeps its own" in caplog.text
+    torch.testing.assert_close(dict(model.state_dict()), weights, atol=0, rtol=0)
+
+
+def test_a_layer_that_cannot_be_packed_whole_keeps_all_its_weights(monkeypatch, caplog):
+    model, pack = tiny_model(), linear.PackedLinear.__init__
+    weights = {name: weight.clone() for name, weight in model.state_dict().items()}
+
+    def until_memory_ends(packed, *linears):
+        if model.model.layers[1].mlp.down_proj in linears:
+            raise MemoryError
+        pack(packed, *linears)
+
+    monkeypatch.setattr(linear.PackedLinear, "__init__", until_memory_ends)
     assert isinstance(choose_runner(model), PackedRunner)
     assert "keeps its own" in caplog.text
     torch.testing.assert_close(dict(model.state_dict()), weights, atol=0, rtol=0)

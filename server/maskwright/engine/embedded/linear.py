@@ -37,8 +37,11 @@ class PackedLinear(Module):
         self._packed = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
         self._bias = None if linears[0].bias is None else torch.cat([linear.bias.detach() for linear in linears])
         self._linears = linears
-        for linear in linears:
-            linear.weight = Parameter(torch.empty(0))  # So that the model is never in memory twice.
+
+    def release(self) -> None:
+        """Take the layers' own weights away, so that the model is never in memory twice."""
+        for linear in self._linears:
+            linear.weight = Parameter(torch.empty(0))
 
     def restore(self) -> None:
         """Give the layers their weights back."""
@@ -64,10 +67,9 @@ class SparseHead(PackedLinear):
     """Outside strings a mask allows a few tokens, so only their logits are computed."""
 
     def __init__(self, linear: Linear) -> None:
-        weight = linear.weight.detach()
         super().__init__(linear)
-        self._weight = weight
-        self._logits = weight[:0]  # Kept, since writing a few logits in each row of new memory is all page faults.
+        self._weight = linear.weight.detach()
+        self._logits = self._weight[:0]  # Kept, since writing a few logits a row to new memory is all page faults.
         self.masks: Masks | None = None  # For the next call.
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:

@@ -22,6 +22,8 @@ def tuned(model: Module, windows: Sequence[int | None]) -> Iterator[None]:
             else:
                 setattr(parent, name, stand_in)
                 swaps.append((parent, name, layer, stand_in))
+                for packed in _packed(stand_in):
+                    packed.release()
 
     try:
         swap_within(model)
@@ -29,11 +31,14 @@ def tuned(model: Module, windows: Sequence[int | None]) -> Iterator[None]:
     except Exception:
         while swaps:
             parent, name, layer, stand_in = swaps.pop()
-            for part in stand_in.modules():
-                if isinstance(part, PackedLinear):
-                    part.restore()
+            for packed in _packed(stand_in):
+                packed.restore()
             setattr(parent, name, layer)
         raise
+
+
+def _packed(stand_in: Module) -> list[PackedLinear]:
+    return [part for part in stand_in.modules() if isinstance(part, PackedLinear)]
 
 
 def _stand_in(name: str, layer: Any, windows: Sequence[int | None]) -> Module | None:
