@@ -65,6 +65,7 @@ def test_settings_reach_vllm_under_its_own_names():
     [
         ("tensor_parallel_size", "give `tensor_parallel`"),
         ("logits_processors", "samples"),
+        ("masked_token_ids", "samples"),
         ("speculative_config", "drafts"),
     ],
 )

@@ -14,6 +14,7 @@ from maskwright.failures import Failure
 if TYPE_CHECKING:
     from maskwright.engine.closing import Closer
     from maskwright.engine.drafts import Draft
+    from maskwright.engine.spelling import Pending
     from maskwright_grammars import Matcher
 
 Deliver = Callable[[Output | Failure], bool]  # False once nobody is listening.
@@ -33,8 +34,7 @@ class Sequence:
         self.sent = len(self.tokens)  # The tokens after these can still be taken back.
         self.logprobs: list[Logprobs] = []  # Of the tokens not yet sent.
         self.uses: Counter[int] = Counter()  # Of each token in the reply, if there is a penalty.
-        # The forced tokens that are known to come next: now, and after each of this step's samples.
-        self.pending: list[tuple[int, ...]] = [()]
+        self.pending: Pending = [()]
         self.draft: Draft | None = None
         self.closer: Closer | None = None
         self.finished = False

@@ -6,8 +6,8 @@ from typing import Any
 from maskwright.engine.catalogue import ModelSpec
 from maskwright.failures import Failure
 
-# Tokens in one draft. vLLM sizes its buffers, and its trial run at start-up, for every request having this many.
-MAX_GUESSES = 16
+# Tokens, fewer than the drafter's most: vLLM sets memory aside as if every request had a draft this long.
+_LONGEST_DRAFT = 16
 
 _OWN_KEYS = {
     "model": "source",
@@ -27,7 +27,7 @@ _REFUSED = {
     "max_num_seqs": "--max-concurrency sets it",
     **dict.fromkeys(["spec*", "scheduler_cls", "async_scheduling*"], "Maskwright makes the drafts and runs the steps"),
     **dict.fromkeys(
-        ["logits_processors", "*logprobs*", "*generation_config", "watermark*", "worker_extension_cls"],
+        ["logits_processors", "masked_token_ids", "*logprobs*", "*generation_config", "watermark*", "worker_ext*"],
         "Maskwright samples in vLLM's place",
     ),
     **dict.fromkeys(["structured_outputs_config", "reasoning_*"], "Maskwright's grammars take the place of vLLM's"),
@@ -58,7 +58,7 @@ def engine_arguments(spec: ModelSpec, max_concurrency: int, drafts: bool) -> dic
     if spec.memory_share is not None:
         arguments["gpu_memory_utilization"] = spec.memory_share
     if drafts:
-        arguments["speculative_config"] = {"method": "ngram", "num_speculative_tokens": MAX_GUESSES}
+        arguments["speculative_config"] = {"method": "ngram", "num_speculative_tokens": _LONGEST_DRAFT}
         # By default a whole step is one CUDA graph only if every request has a draft of full length.
         if isinstance(compilation := arguments.get("compilation_config", {}), dict):
             arguments["compilation_config"] = {"cudagraph_mode": "FULL", **compilation}

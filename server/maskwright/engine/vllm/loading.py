@@ -22,6 +22,7 @@ from maskwright.engine.replicas import Replicas
 from maskwright.engine.runtime import ThreadedEngine
 from maskwright.engine.sources import explaining, read_tokenizer
 from maskwright.engine.vllm.arguments import engine_arguments, invalid
+from maskwright.engine.vllm.graphs import YieldingCompilation
 from maskwright.engine.vllm.loop import Sequence, VllmLoop
 from maskwright.engine.vllm.scheduler import HookedScheduler
 from maskwright.failures import Failure
@@ -80,9 +81,7 @@ class VllmEngine(ThreadedEngine[Sequence]):
         if here := spec.executor == "auto" and alone and _own_process.acquire(blocking=False):
             stack.callback(_own_process.release)
         backend = "uni" if here else "ray" if spec.executor == "ray" else "mp"
-        chosen = EngineArgs(**arguments, scheduler_cls=HookedScheduler, distributed_executor_backend=backend)
-        # As in vLLM's own server, the GPU's size then decides how many tokens a step holds.
-        config = chosen.create_engine_config(UsageContext.OPENAI_API_SERVER)
+        config = engine_config(arguments, backend)
         died = Failure("engine_fault", "One of vLLM's worker processes died.")
         core = EngineCore(config, Executor.get_class(config), False, lambda: self.stop(died))
         if here:
@@ -91,6 +90,14 @@ class VllmEngine(ThreadedEngine[Sequence]):
             stack.callback(core.scheduler.shutdown)
             stack.callback(core.model_executor.shutdown)
         return core
+
+
+def engine_config(arguments: dict[str, Any], backend: str) -> Any:
+    if isinstance(compilation := arguments.get("compilation_config"), dict):
+        arguments = arguments | {"compilation_config": YieldingCompilation(**compilation)}
+    chosen = EngineArgs(**arguments, scheduler_cls=HookedScheduler, distributed_executor_backend=backend)
+    # As in vLLM's own server, the GPU's size then decides how many tokens a step holds.
+    return chosen.create_engine_config(UsageContext.OPENAI_API_SERVER)
 
 
 def _devices(spec: ModelSpec, name: str | None) -> list[list[int] | None]:

@@ -21,7 +21,7 @@ from maskwright.engine.sequence import TOO_LITTLE_MEMORY, Advanced, Deliver, alo
 from maskwright.engine.vllm.orders import Order, Orders, Samples, guesses_of
 from maskwright.failures import Failure
 
-# Their logits take memory that vLLM has not set aside. A step this large is bound by arithmetic, so more gain nothing.
+# In all of a step's drafts. A step this large is bound by arithmetic, so more would only take memory for logits.
 STEP_GUESSES = 1024
 
 
