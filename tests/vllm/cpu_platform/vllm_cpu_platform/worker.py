@@ -34,6 +34,8 @@ class TorchAttention(TritonAttentionImpl):
         for (start, end), length, blocks in zip(spans, batch.seq_lens.tolist(), batch.block_table, strict=False):
             held = cache[blocks[: -(-length // cache.shape[2])]].movedim(1, 0).flatten(1, 2)[:, :length]
             causal = torch.ones(end - start, length, dtype=torch.bool).tril(length - (end - start))
+            if (reach := self.sliding_window[0]) >= 0:
+                causal = causal.triu(length - (end - start) - reach)
             output[start:end] = torch.nn.functional.scaled_dot_product_attention(
                 query[start:end].movedim(1, 0), *held.chunk(2, 2), causal, scale=self.scale, enable_gqa=True
             ).movedim(0, 1)
