@@ -1,7 +1,6 @@
 """Outlines on transformers and vLLM with XGrammar, each as its documentation runs it, and any server."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from itertools import count
@@ -9,6 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from maskwright.chat import Constraint
+from maskwright.engine.vllm import prepare
 from maskwright.extract.prompt import INSTRUCTION
 from maskwright_bench.decode.jobs import WARM_UP_TOKENS, Answer, Contender, Job, Trial, send
 from maskwright_bench.decode.subject import CONTEXT_LENGTH, Subject
@@ -19,6 +19,10 @@ from maskwright_bench.nesting import closed_object
 from maskwright_bench.scripted import ScriptedEngine
 
 NGRAM = {"method": "ngram", "num_speculative_tokens": 5, "prompt_lookup_max": 4, "prompt_lookup_min": 2}
+REPLAY_COST = (
+    ". To write the gold it runs a logits processor in every step, a cost that our runtimes do not pay and that has "
+    "not been measured apart, so the ratios to it may flatter them"
+)
 
 
 class Outlines(Contender):
@@ -59,7 +63,7 @@ class Outlines(Contender):
 
 class Vllm(Contender):
     def __init__(self, subject: Subject, max_concurrency: int, *, ngram: bool = False) -> None:
-        os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+        prepare(subject.spec.model_copy(update={"executor": "auto"}))  # It never leaves this machine.
         from vllm import AsyncEngineArgs
         from vllm.v1.engine.async_llm import AsyncLLM
 
@@ -70,7 +74,7 @@ class Vllm(Contender):
             **({"logits_processors": ["maskwright_bench.decode.vllm_replay:Replay"]} if subject.replays else {}),
             **subject.vllm_arguments,
         }
-        self.settings = f"stock, with {chosen}"
+        self.settings = f"stock, with {chosen}{REPLAY_COST if subject.replays else ''}"
         arguments = AsyncEngineArgs(
             model=subject.spec.source,
             revision=subject.spec.revision,
