@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from maskwright_grammars.errors import Refusal
+from maskwright_grammars.pointers import pointer_of, unescaped
 from maskwright_grammars.schema.dialects import SUBSCHEMA_MAPS, SUBSCHEMAS
 from maskwright_grammars.schema.resources import Resource, Resources, absolute
 
@@ -70,7 +71,7 @@ class Scope:
             if type(target) is list and step.isdecimal() and len(step) < 10 and int(step) < len(target):
                 target = target[int(step)]
             else:
-                target = target.get(step.replace("~1", "/").replace("~0", "~")) if type(target) is dict else None
+                target = target.get(unescaped(step)) if type(target) is dict else None
             if holds == "a schema" and (step in SUBSCHEMA_MAPS or (step in SUBSCHEMAS and type(target) is list)):
                 holds = "schemas"
             elif holds == "schemas" or (holds == "a schema" and step in SUBSCHEMAS):
@@ -86,7 +87,7 @@ def pointer_to(root: object, target: object) -> str:
     while stack:
         value, path = stack.pop()
         if value is target:
-            return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
+            return pointer_of(*path)
         children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
         stack += ((child, (*path, key)) for key, child in children if isinstance(child, dict | list))
     return ""

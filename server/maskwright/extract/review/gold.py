@@ -16,6 +16,7 @@ from maskwright.extract.inputs import BadRow, Id, read_rows
 from maskwright.extract.inputs.rows import folded
 from maskwright.extract.review.leaves import leaves
 from maskwright.failures import Failure
+from maskwright_grammars.pointers import pointer_of
 
 Values = dict[str, object]  # by pointer
 Gold = Mapping[str, Values]  # by id
@@ -77,7 +78,7 @@ def read_gold(path: Path, *, id_column: str | None = None, encoding: str | None 
                 continue
             labels = gold.setdefault(str(row.id), {})
             for name, text in row.columns.items():
-                pointer = "/" + name.removeprefix("data.").replace("~", "~0").replace("/", "~1").replace(".", "/")
+                pointer = pointer_of(*name.removeprefix("data.").split("."))
                 inner = values(text) if _is_container(text) else {"": text}
                 labels |= {pointer + rest: value for rest, value in inner.items() if folded(name) != "text"}
     return gold

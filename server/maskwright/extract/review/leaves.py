@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
+from maskwright_grammars.pointers import pointer_of
+
 _PIECE = re.compile(r'"(?:[^"\\]++|\\.)*+"|\[\s*\]|\{\s*\}|[\[\]{},]|[^\s\[\]{},:"]+', re.DOTALL)
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_int=Decimal, strict=False)
 
@@ -20,7 +22,7 @@ class Leaf(NamedTuple):
 
     @property
     def pointer(self) -> str:
-        return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in self.path)
+        return pointer_of(*self.path)
 
 
 def leaves(text: str) -> Iterator[Leaf]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import unquote
 
+from maskwright_grammars.pointers import unescaped
+
 Kind = Literal["text", "integer", "float", "decimal", "boolean", "date", "timestamp", "instant", "json"]
 Subschema = dict[str, Any]
 
@@ -50,7 +52,7 @@ def _target(root: Any, reference: str) -> object:
     if reference != "#" and not reference.startswith("#/"):
         return None
     for step in unquote(reference).split("/")[1:]:
-        root = root.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(root, dict) else None
+        root = root.get(unescaped(step)) if isinstance(root, dict) else None
     return root
 
 
