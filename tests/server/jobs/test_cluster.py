@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.engine.tiny import byte_tokenizer, tiny_model
@@ -130,6 +131,20 @@ def test_killing_the_driver_and_then_a_worker_leaves_a_local_jobs_files(address,
         for pointer, found in there["evidence"].items():
             assert found == pytest.approx(here["evidence"][pointer], abs=0.01)
     assert Path("out.html").stat().st_size
+
+
+def test_killing_the_process_that_hands_out_batches_loses_no_row(address, folder):
+    gate = Path("own/gate")
+    gate.touch()
+    with driver(address) as process:
+        wait_for(callers, process)
+        [reader] = [each for each in psutil.Process().children(recursive=True) if each.name().startswith("ray::Read")]
+        reader.kill()
+        gate.unlink()
+        told = process.communicate(timeout=180)[1]
+    assert process.returncode == 3 and "Starting the engines again" in told and "deprecated" not in told, told
+    assert len(read()) + len(read("out.errors.jsonl")) == ROWS + 3
+    assert "worker_died" not in {code for _, code in codes("out.errors.jsonl")}
 
 
 def test_a_model_that_workers_cannot_load_ends_the_job_and_leaves_the_old_output(address, folder):

@@ -104,5 +104,5 @@ def _connect(address: str) -> Any:
         message = f"Cannot join a Ray cluster at {address}: {error}".partition("\n")[0]
         raise Failure("cluster_unavailable", message) from error
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # It logs a traceback for each death that we report.
-    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # Hence the extra's upper bound.
+    warnings.filterwarnings("ignore", "`ray_remote_args(_fn)?` is deprecated")  # Hence the extra's upper bound.
     return ray

@@ -7,8 +7,10 @@ import pickle
 import queue
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from uuid import uuid4
 
 import pyarrow
 import ray
@@ -44,6 +46,7 @@ class Setup:
 class Stream:
     def __init__(self, setup: Setup, placement: Placement) -> None:
         self.events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        self._engines: list[str] = []
         beside_driver = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         self._batches = Queue(actor_options={"num_cpus": 0, "label_selector": beside_driver})
         context = DataContext.get_current()
@@ -51,7 +54,11 @@ class Stream:
         context.execution_no_progress_timeout_s = -1  # The input may be a slow pipe, and a download may take hours.
         context.enable_progress_bars = context.print_on_execution_start = False
         source = ray.data.read_datasource(
-            _Source(self._batches), override_num_blocks=1, num_cpus=0, label_selector=beside_driver
+            _Source(self._batches),
+            override_num_blocks=1,
+            num_cpus=0,
+            label_selector=beside_driver,
+            ray_remote_args={"max_retries": 0},  # Ray would drop a rerun's first batches as ones that it already has.
         )
         self._dataset = source.map_batches(
             _Engine,
@@ -67,9 +74,14 @@ class Stream:
             num_gpus=placement.gpus,
             max_restarts=MAX_RESTARTS,
             max_task_retries=RETRIES,
+            ray_remote_args_fn=self._name_engine,
         )
         self._receiver = threading.Thread(target=self._receive, name="maskwright-stream", daemon=True)
         self._receiver.start()
+
+    def _name_engine(self) -> dict[str, str]:
+        self._engines.append(f"maskwright-{uuid4()}")
+        return {"name": self._engines[-1]}
 
     def send(self, key: int, rows: Sequence[object]) -> None:
         self._batches.put_nowait(pickle.dumps((key, rows)))
@@ -84,9 +96,13 @@ class Stream:
             self.events.put(error)
 
     def close(self) -> None:
-        """Without its queue the execution fails, and Ray Data ends its engines."""
+        """Without its queue the execution fails."""
         self._batches.shutdown(force=True)
         self._receiver.join()
+        # Ray Data leaves engines to the garbage collector, and until then the next ones would find no room.
+        for name in self._engines:
+            with suppress(ValueError):  # It has ended already.
+                ray.kill(ray.get_actor(name))
 
 
 class _Source(Datasource):  # type: ignore[misc]
