@@ -85,9 +85,12 @@ def test_padding_ids_are_never_sampled_and_every_end_token_ends(start):
     assert {reason for _, reason in results} == {"stop", "length"}
 
 
-def test_the_pool_on_a_cpu_grows_only_with_use(start):
-    replies(start(), [Request([1] * 100, 2)])
-    assert len(start.runner.layers[0][0].states) <= 128
+def test_only_the_start_of_the_pool_is_written_so_that_the_rest_takes_no_memory(start):
+    written = []
+    engine = start(before_forward=lambda chunks: written.extend(chunks[0].table.pages))
+    for token in range(3):
+        replies(engine, [Request([token] * 100, 2)])
+    assert max(written) < 3 * 7 < engine.stats().total_pages
 
 
 def test_cancelling_frees_the_pages_and_the_place(start):

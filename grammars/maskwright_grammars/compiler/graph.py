@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -30,8 +31,8 @@ class Value:
     source: Conjunction
     form: Form
     spelling: Spelling
-    scalars: list[ScalarOption] = field(default_factory=list)
-    containers: list[Container] = field(default_factory=list)
+    scalars: Sequence[ScalarOption] = ()
+    containers: Sequence[Container] = ()
     height: int = UNBOUNDED  # the least nesting of any value; UNBOUNDED if there is none
 
 

@@ -16,6 +16,14 @@ class Region(NamedTuple):
     wanted: tuple[Rule, ...]  # those of the wanted rules that cover it
 
 
+def bars_other_keys(objects: Objects) -> bool:
+    """True only if no undeclared key may come, as under `additionalProperties: false`."""
+    for keys, value in objects.rules:
+        if value is NEVER and keys.strings and keys.strings[0].language is ANY_TEXT:
+            return objects.properties.keys() >= keys.strings[0].excluded
+    return False
+
+
 def special_names(objects: Objects, allowed: Form, wanted: Sequence[Rule]) -> set[str]:
     """The keys that some rule singles out."""
     names = set(objects.absent)

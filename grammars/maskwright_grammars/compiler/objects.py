@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from maskwright_grammars.automata.language import Language
 from maskwright_grammars.compiler.graph import Container, Member, Run, Spelling
-from maskwright_grammars.compiler.keys import regions, special_names
+from maskwright_grammars.compiler.keys import bars_other_keys, regions, special_names
 from maskwright_grammars.compiler.spelling import spell_string
 from maskwright_grammars.limits import UNBOUNDED, spend
 from maskwright_grammars.machine.program import OPEN_OBJECT
@@ -75,8 +75,9 @@ def plan_object(planner: Planner, objects: Objects, spelling: Spelling) -> Conta
     declared = {**objects.properties, **objects.required}
     is_closed = planner.closed and objects.lists_keys and not objects.mentions_others and objects.least <= len(declared)
     ordered, last = {name: key(name) for name in declared}, []
-    if not is_closed and objects.most > len(objects.required):
-        others = sorted(special_names(objects, allowed, wanted).difference(declared))
+    if not is_closed and objects.most > len(objects.required) and not bars_other_keys(objects):
+        has_special = objects.absent or objects.rules or objects.names or wanted
+        others = sorted(special_names(objects, allowed, wanted).difference(declared)) if has_special else []
         for name in others:
             # A named key may come anywhere among the additional ones, unless its place or its value matters.
             other = replace(key(name), unique=True)

@@ -1,5 +1,7 @@
 """Builds the graph of everything that a schema can reach."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -13,13 +15,13 @@ from maskwright_grammars.schema.reader import Reader
 
 
 class Planner:
-    def __init__(self, reader: Reader, closed: bool, known: Sequence[Value] = ()) -> None:
+    def __init__(self, reader: Reader, closed: bool, known: Planner | None = None) -> None:
         self.algebra = reader.algebra
         self.closed = closed
         self.shared_order: dict[str, int] = {}  # the rank of each key under Spelling.SHARED
         self._reader = reader
-        self._values = list(known)
-        self._by_form: dict[tuple[Form, Spelling], Value] = {(value.form, value.spelling): value for value in known}
+        self._values: list[Value] = known._values.copy() if known else []
+        self._by_form: dict[tuple[Form, Spelling], Value] = known._by_form.copy() if known else {}
         self._containers: dict[tuple[Arrays | Objects, Spelling], Container | None] = {}
 
     def plan(self, source: Conjunction) -> tuple[Value, list[Value]]:
@@ -30,14 +32,15 @@ class Planner:
             for value in islice(self._values, known, None):  # grows as containers name their members
                 source, form = value.source, value.form
                 value.scalars = scalar_options(form, value.spelling > Spelling.FREE)
-                if form.arrays or form.objects:
-                    value.containers = [*self._plan_each(form.arrays, value), *self._plan_each(form.objects, value)]
+                for alternatives in form.arrays, form.objects:
+                    if alternatives:
+                        value.containers = (*value.containers, *self._plan_each(alternatives, value))
         except Refusal as refusal:
             raise self._reader.locate(refusal, source) from None
         return root, self._values[known:]
 
     def value(self, source: Conjunction, spelling: Spelling) -> Value:
-        form = self.algebra.form(source)
+        form = source[0].form() if len(source) == 1 else self.algebra.form(source)
         if (value := self._by_form.get((form, spelling))) is None:
             value = self._by_form[form, spelling] = Value(len(self._values), source, form, spelling)
             self._values.append(value)

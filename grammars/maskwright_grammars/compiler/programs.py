@@ -25,13 +25,13 @@ def schema_program(text: str, closed: bool, spacing: int) -> Int32s:
 
 
 @cache
-def _common() -> tuple[list[Value], Writer]:
+def _common() -> tuple[Planner, Writer]:
     """The plain types and any value at all, already written: most of a small schema, and the start of each program."""
     planner, writer = Planner(Reader(True, False), False), Writer()
     values = [value for source in ((), *PLAIN_TYPES.values()) for value in planner.plan(source)[1]]
     settle_heights(values)
     writer.write(values)
-    return values, writer
+    return planner, writer
 
 
 def plan_schema(text: str, closed: bool) -> tuple[Value, list[Value]]:

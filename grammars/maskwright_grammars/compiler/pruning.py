@@ -18,13 +18,18 @@ class Reach(NamedTuple):
 
 def reach(container: Container, limit: int) -> dict[Run, Reach]:
     """The container with only the members whose values need no more nesting than the limit, last run first."""
+    run, *others = container.runs
+    if not (others or container.least or container.most < UNBOUNDED or container.essential is None):
+        # Counts matter only against a bound, and the required members are known to fit.
+        fit = [slot if len(slot) == 1 and slot[0].value.height <= limit else _within(slot, limit) for slot in run.slots]
+        return {run: Reach(fit, [0] * len(fit), [0] * len(fit))}
     reached: dict[Run, Reach] = {}
     for run in reversed(container.runs):
         count = len(run.slots)
         slots: list[list[Member]] = [[]] * count
         needed, room = [0 if run.closes else UNBOUNDED] * count, [UNBOUNDED] * count
         reached[run] = Reach(slots, needed, room)
-        last = [member for member in run.slots[-1] if member.value.height <= limit]
+        last = _within(run.slots[-1], limit)
         for member in last:
             needed[-1] = min(needed[-1], 1 + reached[member.target].needed[-1])
         slots[-1] = [member for member in last if reached[member.target].needed[-1] < container.most]
@@ -43,6 +48,10 @@ def reach(container: Container, limit: int) -> dict[Run, Reach]:
             needed[index] = fewest
             room[index] = room[index + 1] + bool(kept)
     return reached
+
+
+def _within(slot: list[Member], limit: int) -> list[Member]:
+    return [member for member in slot if member.value.height <= limit]
 
 
 def member_heights(container: Container) -> list[int]:

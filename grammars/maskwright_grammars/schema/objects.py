@@ -32,7 +32,7 @@ def _hold(site: Site, form: Form) -> Form:
     keywords = site.keywords
     properties = {name: site.holds(schema) for name, schema in keywords.get("properties", {}).items()}
     grant(STEPS_A_KEY * (len(properties) + 4))
-    patterns, rules = key_patterns(site), []
+    patterns, rules = key_patterns(site) if "patternProperties" in keywords else {}, []
     for source, pattern in patterns.items():
         if value := site.holds(keywords["patternProperties"][source]):
             rules.append(Rule(Form(strings=(Strings(pattern.possible),)), value))

@@ -1,6 +1,5 @@
 """The command line. Each command imports what is heavy only when it runs, so that help comes at once."""
 
-import atexit
 import gc
 
 import typer
@@ -30,7 +29,6 @@ app.add_typer(maskwright_bench.cli.app, name="bench")
 
 
 def main() -> None:
-    # Torch and transformers hold a million objects, and each pass over them all stalls the start, a step or the exit.
+    # Torch and transformers hold a million objects, and each pass over them all stalls the start or a step.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
     app(prog_name="maskwright")
