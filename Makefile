@@ -17,7 +17,7 @@ demo: $(VENV)/installed
 # The grammars' tests run twice, since only the second run checks the kernels' memory accesses.
 test: lint
 	$(BIN)/pytest -q
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/grammars/test_generated.py tests/grammars/test_matcher.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q $(patsubst %,tests/grammars/test_%.py,generated matcher scans batches)
 
 # vLLM's official wheel with no GPU: see tests/vllm/cpu_platform. It pins another Numba, which needs its own cache.
 test-vllm: $(VLLM_VENV)/installed
